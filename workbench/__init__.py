@@ -1,0 +1,53 @@
+"""TVM Workbench: pick an op, watch TVM tune it, and read the kernel that it became.
+
+import workbench as wb
+wb.Workbench()
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# The public surface. Each name is imported on first use, so that importing costs nothing.
+_EXPORTS = {
+    "ops": "ops",
+    "charts": "charts",
+    "extract": "tasks:extract",
+    "tune": "tuning.session:tune",
+    "open": "runs.reader:open_run",
+    "list_runs": "runs.reader:list_runs",
+    "replay": "runs.replay:replay",
+    "Workbench": "widgets:Workbench",
+    "live": "tuning.own_code:live",
+    "measure_option": "tuning.own_code:measure_option",
+    "enable_cuda": "tuning.own_code:enable_cuda",
+    "FastTuner": "engine.relay.fast_tuner:FastTuner",
+    "Config": "space:Config",
+    "Kernel": "kernels:Kernel",
+    "Knob": "space:Knob",
+    "Launch": "kernels:Launch",
+    "Run": "runs:Run",
+    "Space": "space:Space",
+    "Target": "targets:Target",
+    "Task": "tasks:Task",
+    "Trial": "runs:Trial",
+    "EngineError": "errors:EngineError",
+    "InputError": "errors:InputError",
+    "InvalidConfigError": "errors:InvalidConfigError",
+    "StorageError": "errors:StorageError",
+    "UnavailableError": "errors:UnavailableError",
+    "WorkbenchError": "errors:WorkbenchError",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    path, _, attribute = _EXPORTS[name].partition(":")
+    module = importlib.import_module(f"workbench.{path}")
+    return getattr(module, attribute) if attribute else module
+
+
+def __dir__() -> list[str]:
+    return [*_EXPORTS, "__version__"]

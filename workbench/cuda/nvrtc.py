@@ -1,0 +1,76 @@
+"""Compiles CUDA source to machine code with NVRTC, and reads the compiler's report."""
+
+import ctypes
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from workbench.cuda.toolkit import Toolkit
+
+
+class CompileError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Compiled:
+    cubin: bytes
+    ptx: str
+    log: str
+
+
+@cache
+def _load(path: Path) -> ctypes.CDLL:
+    # NVRTC opens its companion by name, which fails outside the loader's search path.
+    for builtins in sorted(path.parent.glob("libnvrtc-builtins.so.*"))[:1]:
+        ctypes.CDLL(str(builtins), ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(str(path))
+
+
+def _release(library: ctypes.CDLL) -> tuple[int, int]:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return major.value, minor.value
+
+
+def _output(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
+    size = ctypes.c_size_t()
+    getattr(library, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+    buffer = ctypes.create_string_buffer(size.value)
+    getattr(library, f"nvrtcGet{what}")(program, buffer)
+    return buffer.raw
+
+
+def compile_source(toolkit: Toolkit, source: str, arch: str) -> Compiled:
+    library = _load(toolkit.nvrtc)
+    options = [f"-arch={arch}", "--ptxas-options=-v", *(f"-I{p}" for p in toolkit.includes)]
+    if _release(library) >= (12, 9):
+        options.append("--no-cache")  # A cached compilation comes with no report.
+    encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
+    program = ctypes.c_void_p()
+    library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    try:
+        status = library.nvrtcCompileProgram(program, len(options), encoded)
+        log = _output(library, program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status:
+            errors = [line for line in log.splitlines() if "error" in line.lower()]
+            raise CompileError(" ".join((errors or [log])[0].split()))
+        ptx = _output(library, program, "PTX").rstrip(b"\0").decode()
+        return Compiled(_output(library, program, "CUBIN"), ptx, log)
+    finally:
+        library.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def resources(log: str) -> dict[str, dict[str, int]]:
+    """Each kernel's registers, shared memory and spills, from ptxas's report."""
+    patterns = {
+        "registers": r"Used (\d+) registers",
+        "shared_bytes": r"(\d+) bytes smem",
+        "spill_bytes": r"(\d+) bytes spill stores",
+    }
+    _, *parts = re.split(r"Compiling entry function '(\w+)'", log)
+    return {
+        name: {key: int(m[1]) if (m := re.search(p, text)) else 0 for key, p in patterns.items()}
+        for name, text in zip(parts[::2], parts[1::2], strict=True)
+    }

@@ -1,0 +1,92 @@
+"""Describes the TVM objects that users hand over from their own process."""
+
+import dataclasses
+from typing import Any
+
+import tvm
+from tvm import autotvm
+from tvm.target import codegen
+
+from workbench import ops
+from workbench.engine import wire
+from workbench.engine.outcome import Outcome, State, Timing
+from workbench.engine.relay import templates
+from workbench.errors import InputError
+from workbench.targets import Target
+
+TVM_VERSION: str = tvm.__version__
+
+
+def is_task(task: Any) -> bool:
+    return isinstance(task, autotvm.task.Task) and task.config_space is not None
+
+
+def workload_of(task: Any) -> tuple[str, Any]:
+    return task.name, templates.plain(task.args)
+
+
+def target_of(task: Any) -> Target:
+    target, kind = task.target, task.target.kind.name
+    features = codegen.llvm_get_cpu_features(target) if kind == "llvm" else ()
+    return Target(str(target), kind, str(target), None, tuple(sorted(map(str, features))))
+
+
+def _op_of(name: str, args: Any) -> ops.Op | None:
+    """The op that one of TOPI's templates computes, where the workbench has it."""
+    try:
+        (_, data, dtype), (_, weight, _), *rest = args
+        if name.startswith("dense_") and rest[0] is None:
+            op: ops.Op = ops.dense(data, weight, dtype)
+        elif "conv2d_nchw" in name.lower():
+            op = ops.conv2d(data, weight, *rest[:3], groups=data[1] // weight[1], dtype=dtype)
+        else:
+            return None
+    except (InputError, ValueError, TypeError, IndexError):
+        return None
+    return op if rest[-1] in (op.output_dtype, None) else None
+
+
+def stored_form(task: Any) -> tuple[wire.Message, str | None]:
+    """The task as a run stores it, and its pickled template if that is the user's own."""
+    described = templates.describe(task)
+    custom = described["template"] is not None
+    op = None if custom else _op_of(*workload_of(task))
+    stored = {
+        "name": task.name,
+        "op": op.to_dict() if op else None,
+        "target": dataclasses.asdict(target_of(task)),
+        "knobs": [dataclasses.asdict(knob) for knob in templates.space_of(task).knobs],
+        "flop": op.flop if op else task.flop,
+        "args": described["args"],
+        "default": False,
+        "custom": custom,
+    }
+    return stored, described["template"]
+
+
+def outcome_of(result: Any) -> Outcome:
+    if ours := getattr(result, "outcome", None):
+        return Outcome(ours.state, ours.reason, ours.timing, ours.cost)
+    cost = float(result.all_cost)
+    if result.error_no == 0:
+        samples = tuple(map(float, result.costs))
+        timing = Timing(samples, "autotvm", "kernel", "the device of your own runner")
+        return Outcome(State.OK, timing=timing, cost=cost)
+    error = result.costs[-1]
+    while isinstance(error, tuple):
+        error = error[-1]
+    reason = wire.cause(error) if isinstance(error, BaseException) else str(error)[:400]
+    return Outcome(State.from_autotvm_code(result.error_no), reason, cost=cost)
+
+
+def halt(tuner: Any) -> None:
+    """Ends a tuner's loop after its current batch. It can be used again afterwards."""
+    if pipeline := getattr(tuner, "_pipeline", None):
+        pipeline.halted = True
+        return
+
+    def none_this_time() -> bool:
+        del tuner.has_next
+        return False
+
+    tuner.has_next = none_this_time

@@ -1,0 +1,179 @@
+"""Turns a config into a library for a runner to load."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tvm
+from tvm import autotvm, relay
+from tvm.autotvm.task.space import InstantiationError
+
+from workbench import ops
+from workbench.cuda import nvrtc
+from workbench.engine import wire, worker
+from workbench.engine.outcome import Outcome, State
+from workbench.engine.relay import bridge, cuda_backend, extraction, footprint, templates
+from workbench.errors import EngineError, InvalidConfigError, UnavailableError
+from workbench.ops import comparison
+from workbench.targets import limits
+
+
+@dataclass
+class Scheduled:
+    target: tvm.target.Target
+    config: Any
+    schedule: tvm.te.Schedule
+    tensors: list[tvm.te.Tensor]
+    footprint: dict[str, int]
+    problem: str | None
+
+    def lower(self) -> tvm.IRModule:
+        with self.target:
+            return tvm.lower(self.schedule, self.tensors, name="main")
+
+
+def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
+    restored, entity = templates.restore(task), templates.entity_of(task, config)
+    with restored.target, templates.tuning_mode():
+        try:
+            plan, tensors = restored.instantiate(entity)
+        except InstantiationError as error:
+            raise InvalidConfigError(f"the template rejects it: {error}") from None
+    on_gpu = restored.target.kind.name == "cuda"
+    needs, problem = footprint.measure(plan) if on_gpu else ({}, None)
+    if entity.errors:
+        problem = f"the template rejects it: {entity.errors[0]}"
+    return Scheduled(restored.target, entity, plan, list(tensors), needs, problem)
+
+
+@contextlib.contextmanager
+def generating(target: tvm.target.Target) -> Iterator[cuda_backend.Generated]:
+    """Surrounds a build, and raises InvalidConfigError where its kernels could not be launched."""
+    if target.kind.name != "cuda":
+        yield cuda_backend.Generated()
+        return
+    with cuda_backend.recording() as made:
+        try:
+            yield made
+        except nvrtc.CompileError as error:
+            # Padding can take shared memory over the limit, which only the compiler then sees.
+            if used := re.search(r"too much shared data \((0x[0-9a-f]+) bytes", str(error)):
+                problem = limits.exceeded((1, 1, 1), (1, 1, 1), int(used[1], 16))
+                raise InvalidConfigError(problem or str(error)) from None
+            raise
+    for launch in launches(made):
+        if problem := limits.exceeded(launch["grid"], launch["block"]):
+            raise InvalidConfigError(problem)
+
+
+def launches(made: cuda_backend.Generated) -> list[wire.Message]:
+    kernels = made.kernels.functions.items() if made.kernels is not None else ()
+    found = []
+    for name, kernel in kernels:
+        extents = _thread_extents(kernel)
+        grid, block = (
+            [extents.get(f"{level}.{axis}", 1) for axis in "xyz"]
+            for level in ("blockIdx", "threadIdx")
+        )
+        found.append({"name": str(name.name_hint), "grid": grid, "block": block})
+    return sorted(found, key=lambda launch: cuda_backend.launch_order(launch["name"]))
+
+
+def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:
+    """Looks from the outside in and stops early, because an unrolled body is very long."""
+    wanted = {str(tag) for tag in kernel.attrs["tir.kernel_launch_params"] if "Idx." in str(tag)}
+    extents: dict[str, int] = {}
+    statements = [kernel.body]
+    while statements and len(extents) < len(wanted):
+        statement = statements.pop()
+        if isinstance(statement, tvm.tir.AttrStmt) and statement.attr_key == "thread_extent":
+            extents.setdefault(str(statement.node.thread_tag), int(statement.value))
+        if isinstance(statement, tvm.tir.SeqStmt):
+            statements.extend(reversed(list(statement.seq)))
+        for part in ("else_case", "then_case", "body"):
+            if (inner := getattr(statement, part, None)) is not None:
+                statements.append(inner)
+    return extents
+
+
+def _export(module: tvm.runtime.Module, folder: str) -> str:
+    if cxx := bridge.compiler():
+        path = Path(folder, "kernel.so")
+        module.export_library(str(path), cc=cxx[0], workspace_dir=folder)
+    else:  # With no linker, the runner compiles the module in memory.
+        path = Path(folder, "kernel.ll")
+        module.save(str(path))
+    return str(path)
+
+
+def _failure(error: Exception) -> wire.Message:
+    if isinstance(error, UnavailableError):
+        raise error
+    if isinstance(error, InvalidConfigError):
+        return Outcome(State.INVALID, str(error)).to_dict()
+    return Outcome(State.BUILD_ERROR, wire.cause(error)).to_dict()
+
+
+def build_kernel(
+    task: wire.Message, config: wire.Message | None, folder: str, seconds: float
+) -> wire.Message:
+    """Where the library is and what it takes, or else the Outcome that ends this trial."""
+    needs: dict[str, int] = {}
+    try:
+        with worker.work_limit(seconds):
+            plan = schedule(task, config)
+            needs = plan.footprint
+            if plan.problem:
+                return Outcome(State.INVALID, plan.problem, footprint=needs, screened=True).to_dict()
+            with generating(plan.target), plan.target:
+                module = tvm.build(plan.schedule, plan.tensors, plan.target, name="main")
+        library = _export(module, folder)
+    except Exception as error:
+        return {**_failure(error), "footprint": needs}
+    tensors = [(templates.plain(tensor.shape), str(tensor.dtype)) for tensor in plan.tensors]
+    return {"library": library, "tensors": tensors, "footprint": needs}
+
+
+class _OneRecord(autotvm.task.ApplyHistoryBest):  # type: ignore[misc]
+    """A log of one record, which notes whether the build took it."""
+
+    def __init__(self, task: autotvm.task.Task, entity: Any) -> None:
+        entity.cost = 1.0
+        trial = autotvm.MeasureInput(task.target, task, entity)
+        super().__init__([(trial, autotvm.MeasureResult((entity.cost,), 0, 0, 0))])
+        self.used = False
+
+    def _query_inside(self, target: tvm.target.Target, workload: Any) -> Any:
+        found = super()._query_inside(target, workload)
+        self.used = self.used or found is not None
+        return found
+
+
+def build_op(
+    task: wire.Message, config: wire.Message, op: wire.Message, folder: str, seconds: float
+) -> wire.Message:
+    """Builds the op as a user would: `relay.build` under the log, with a constant weight."""
+    whole, restored = ops.from_dict(op), templates.restore(task)
+    history = _OneRecord(restored, templates.entity_of(task, config))
+    try:
+        with (
+            worker.work_limit(seconds),
+            history,
+            tvm.transform.PassContext(opt_level=3),
+            generating(restored.target),
+        ):
+            weight = comparison.sample_inputs(whole)[1]
+            relay.backend.te_compiler.get().clear()
+            module = extraction.relay_module(whole)
+            built = relay.build(module, restored.target, params={"weight": weight})
+        if not history.used:
+            raise EngineError("relay.build never asked for this task's config")
+        constants = Path(folder, "constants.params")
+        tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
+        library = _export(built.get_lib(), folder)
+    except Exception as error:
+        return _failure(error)
+    return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}

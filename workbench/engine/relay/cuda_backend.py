@@ -1,0 +1,132 @@
+"""Makes `tvm.build` work for CUDA in this process, and records what it generates."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import tvm
+from tvm.contrib import popen_pool
+
+from workbench.cuda import cards, nvrtc, toolkit
+from workbench.engine.relay import bridge
+from workbench.errors import UnavailableError
+
+_BUILD = "target.build.cuda"
+
+
+@dataclass
+class Generated:
+    """What one build produced, as far as it got."""
+
+    kernels: tvm.IRModule | None = None
+    source: str | None = None
+    compiled: nvrtc.Compiled | None = None
+
+
+_recording: Generated | None = None
+
+
+@cache
+def _toolkits() -> list[toolkit.Toolkit]:
+    return toolkit.discover()
+
+
+@cache
+def is_native() -> bool:
+    """Whether this TVM was itself built with CUDA, and so needs nothing from us."""
+    return tvm.get_global_func(_BUILD, allow_missing=True) is not None
+
+
+def bridge_toolkit() -> toolkit.Toolkit:
+    driver = cards.installed()
+    if found := toolkit.for_bridge(_toolkits(), driver):
+        return found
+    raise UnavailableError(f"CUDA's headers and runtime were not found. {toolkit.remedy(driver)}")
+
+
+def compile_source(source: str, arch: str) -> nvrtc.Compiled:
+    driver, capability = cards.installed(), toolkit.capability_of(arch)
+    if found := toolkit.for_compiling(_toolkits(), driver, capability):
+        return nvrtc.compile_source(found, source, arch)
+    raise UnavailableError(
+        f"No NVRTC here compiles for {arch}. {toolkit.remedy(driver, capability)}"
+    )
+
+
+@cache
+def enable() -> None:
+    if not is_native():
+        bridge.load(bridge_toolkit())
+        tvm.register_func(_BUILD, _build, override=True)
+
+
+def _build(kernels: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
+    made = _recording or Generated()
+    in_order = sorted(kernels.functions.items(), key=lambda item: launch_order(item[0].name_hint))
+    made.source = tvm.get_global_func("workbench.write_cuda_source")(in_order)
+    if postprocess := tvm.get_global_func("tvm_callback_cuda_postproc", allow_missing=True):
+        made.source = str(postprocess(made.source, target))
+    make_module = tvm.get_global_func("workbench.make_cuda_module")
+    try:
+        made.compiled = compile_source(made.source, target.arch)
+    except UnavailableError as error:
+        warnings.warn(f"This module holds CUDA source only, and cannot run. {error}", stacklevel=1)
+        return make_module(kernels, made.source, "cu", made.source)
+    return make_module(kernels, made.source, "cubin", bytearray(made.compiled.cubin))
+
+
+def launch_order(name: str) -> tuple[str, int]:
+    """TVM numbers a function's kernels as it meets them: f_kernel, f_kernel_1, and so on."""
+    stem, _, number = name.rpartition("_")
+    return (stem, int(number)) if number.isdigit() else (name, 0)
+
+
+@cache
+def _observe_builds() -> None:
+    enable()
+    build = tvm.get_global_func(_BUILD)
+
+    def observed(kernels: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
+        made = _recording or Generated()
+        made.kernels = kernels
+        module = build(kernels, target) if is_native() else _build(kernels, target)
+        made.source = module.get_source()
+        return module
+
+    tvm.register_func(_BUILD, observed, override=True)
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[Generated]:
+    """For the workbench's own workers: fills in what the builds in this block generate."""
+    global _recording
+    _observe_builds()
+    _recording = Generated()
+    try:
+        yield _recording
+    finally:
+        _recording = None
+
+
+@cache
+def enable_with_children() -> None:
+    """Also covers the worker processes that stock builders, runners and RPC servers start."""
+    enable()
+    if is_native():
+        return
+    start = popen_pool.PopenWorker._start
+
+    def start_with_cuda(worker: Any) -> None:
+        if worker._proc is None:
+            start(worker)
+            worker.send(_enable_in_child)
+            worker.recv()
+
+    popen_pool.PopenWorker._start = start_with_cuda
+
+
+def _enable_in_child() -> None:
+    enable_with_children()

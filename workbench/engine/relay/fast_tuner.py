@@ -1,0 +1,216 @@
+"""The fast tuner: AutoTVM's Tuner interface over `workbench.search`."""
+
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from tvm import autotvm
+
+from workbench.engine.outcome import Outcome
+from workbench.engine.relay import templates
+from workbench.engine.relay.measure_option import PoolBuilder, to_result
+from workbench.engine.wire import Message
+from workbench.errors import InputError
+from workbench.search import model, sharing
+from workbench.search.evidence import Experience
+from workbench.search.search import Search
+from workbench.space.knob import frozen
+from workbench.targets import limits
+
+Callback = Callable[[Any, list[Any], list[Any]], None]
+
+# After this many in a row, screened configs count as trials, so that a hopeless run ends.
+_MOST_SCREENED = 500
+_LEAST_BUILD_SECONDS = 1.5
+
+
+class FastTuner(autotvm.tuner.Tuner):  # type: ignore[misc]
+    """An AutoTVM tuner that a model guides from its first few trials.
+
+    With `workbench.measure_option()` it builds, measures and fits at once, and calls back after
+    every trial. With any other measure option it works in batches, as stock tuners do.
+    """
+
+    def __init__(self, task: Any, *, seed: int | None = None) -> None:
+        super().__init__(task)
+        self._described = templates.describe(task)
+        self._knobs = templates.space_of(task)
+        self._search = Search(
+            self._knobs, on_gpu="gpu" in task.target.keys, seed=seed, first=self._untuned()
+        )
+        self._standing = sharing.Standing()
+        self._upcoming: int | None = None
+        self._cost_of_best = 0.0
+        self._cut_off = 0
+        self._pipeline: Pipeline | None = None
+
+    def _untuned(self) -> list[int]:
+        """TVM's fallback config, if it lies in the space. On a CPU it is a good start."""
+        fallback = templates.entity_of(self._described, None)
+        try:
+            with self.task.target, templates.tuning_mode():
+                self.task.instantiate(fallback)
+            return [self._knobs.config(templates.config_of(fallback)).index or 0]
+        except Exception:  # A template need not work untuned.
+            return []
+
+    def has_next(self) -> bool:
+        while self._upcoming is None and not self._search.exhausted:
+            index = self._search.ask()
+            self._upcoming = index if self.space.is_index_valid(index) else None
+        return self._upcoming is not None
+
+    def next_batch(self, batch_size: int) -> list[Any]:
+        batch: list[Any] = []
+        while len(batch) < batch_size and self.has_next():
+            batch.append(self.space.get(self._upcoming))
+            self._upcoming = None
+        return batch
+
+    def update(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        for trial, result in zip(inputs, results, strict=True):
+            seconds = None if result.error_no else float(np.mean(result.costs))
+            self._search.tell(trial.config.index, seconds, result.all_cost)
+
+    def load_history(self, data_set: Iterable[Any], min_seed_records: int = 1) -> None:
+        """Starts warm from records of this template, on this shape or others."""
+        by_shape: dict[Any, list[tuple[int, float]]] = {}
+        for trial, result in data_set:
+            if trial.task.name == self.task.name and not result.error_no:
+                measured = trial.config.index, float(np.mean(result.costs))
+                by_shape.setdefault(frozen(trial.task.args), []).append(measured)
+        for args, records in by_shape.items():
+            if len(records) >= min_seed_records:
+                space = templates.space_of(autotvm.task.create(self.task.name, args, self.task.target))
+                known = [(index, seconds) for index, seconds in records if index < space.size]
+                self._recall(Experience(space, [r[0] for r in known], [r[1] for r in known]))
+
+    def _recall(self, experience: Experience) -> None:
+        self._search.recall(experience)
+
+    def tune(
+        self,
+        n_trial: int,
+        measure_option: Message,
+        early_stopping: int | None = None,
+        callbacks: Sequence[Callback] = (),
+        si_prefix: str = "G",
+        *,
+        seconds: float | None = None,
+    ) -> None:
+        builder = measure_option["builder"]
+        if isinstance(builder, PoolBuilder):
+            builder.set_task(self.task)
+            self._pipeline = Pipeline([self], builder, callbacks)
+            try:
+                self._pipeline.run(n_trial, seconds, early_stopping)
+            finally:
+                self._pipeline = None
+                for callback in callbacks:  # It cannot tell from `ttl` that the time has run out.
+                    getattr(callback, "_tuning_ended", lambda: None)()
+        elif seconds is not None:
+            raise InputError("seconds", "a budget in seconds needs workbench.measure_option()")
+        else:
+            super().tune(n_trial, measure_option, early_stopping, callbacks, si_prefix)
+
+    def _build_seconds(self, most: float) -> float:
+        """Good kernels seldom build slowly. The limit eases where it cuts off most of them."""
+        eased = _LEAST_BUILD_SECONDS * (self._cut_off + 3) / (self._standing.finished - self._cut_off + 3)
+        return min(most, max(_LEAST_BUILD_SECONDS, eased, 3 * self._cost_of_best))
+
+    def _learn_footprint(self, index: int, outcome: Outcome) -> None:
+        if needs := outcome.footprint:
+            threads = needs["threads"] / limits.MAX_THREADS
+            shared = needs["shared_bytes"] / limits.MAX_STATIC_SHARED_BYTES
+            self._search.tell_excess(index, math.log2(max(threads, shared, 0.25)))
+
+    def _record(self, trial: Any, result: Any, number: int) -> None:
+        self.update([trial], [result])
+        self._standing.finished += 1
+        self._standing.cost += result.all_cost
+        self._cut_off += result.error_no == autotvm.MeasureErrorNo.BUILD_TIMEOUT
+        if self._search.best_seconds < self._standing.best_seconds and not result.error_no:
+            self._standing.best_seconds = self._search.best_seconds
+            self._cost_of_best = result.all_cost
+            self.best_flops = self.task.flop / self._search.best_seconds
+            self.best_config, self.best_measure_pair = trial.config, (trial, result)
+            self.best_iter = number
+
+
+class Pipeline:
+    """Keeps every builder busy with the configs of one or more tuners."""
+
+    def __init__(
+        self, tuners: Sequence[FastTuner], builder: PoolBuilder, callbacks: Sequence[Callback]
+    ) -> None:
+        self.tuners = list(tuners)
+        self.screened = 0
+        self.halted = False
+        self._builder = builder
+        self._callbacks = callbacks
+        self._done: queue.SimpleQueue[tuple[FastTuner, Any, Future[Outcome]]] = queue.SimpleQueue()
+        self._in_flight = self._trials = self._since_best = self._screened_in_a_row = 0
+        self._best_seconds = math.inf
+
+    def run(self, n_trial: int, seconds: float | None, early_stopping: int | None) -> None:
+        deadline = time.monotonic() + seconds if seconds else None
+        patience = early_stopping or n_trial
+        # A few more than there are builders, to feed them while a model is being fitted.
+        depth = self._builder.n_parallel + max(1, self._builder.n_parallel // 4)
+        for tuner in self.tuners:
+            tuner.n_trial, tuner.early_stopping = n_trial, patience
+        threading.Thread(target=model.preload, daemon=True).start()
+        while self._since_best < patience and not self.halted:
+            while self._in_flight < min(depth, n_trial - self._trials) and self._submit():
+                pass
+            left = None if deadline is None else deadline - time.monotonic()
+            if not self._in_flight or (left is not None and left <= 0):
+                break
+            try:
+                self._collect(*self._done.get(timeout=left), n_trial, patience)
+            except queue.Empty:
+                break
+
+    def _submit(self) -> bool:
+        while self.tuners:
+            tuner = self.tuners[sharing.next_turn([t._standing for t in self.tuners])]
+            for entity in tuner.next_batch(1):
+                future = self._builder.measurer.measure(
+                    tuner._described,
+                    templates.config_of(entity).to_dict(),
+                    build_seconds=tuner._build_seconds(self._builder.timeout),
+                )
+                future.add_done_callback(lambda done: self._done.put((tuner, entity, done)))  # noqa: B023
+                tuner._standing.started += 1
+                self._in_flight += 1
+                return True
+            self.tuners.remove(tuner)
+        return False
+
+    def _collect(
+        self, tuner: FastTuner, entity: Any, done: "Future[Outcome]", n_trial: int, patience: int
+    ) -> None:
+        self._in_flight -= 1
+        outcome = done.result()
+        tuner._learn_footprint(entity.index, outcome)
+        self._screened_in_a_row = self._screened_in_a_row + 1 if outcome.screened else 0
+        if 0 < self._screened_in_a_row <= _MOST_SCREENED:
+            self.screened += 1
+            tuner._standing.started -= 1
+            tuner._standing.cost += outcome.cost
+            return
+        trial = autotvm.MeasureInput(tuner.task.target, tuner.task, entity)
+        result = to_result(outcome)
+        tuner._record(trial, result, self._trials)
+        self._trials += 1
+        self._since_best += 1
+        if outcome.timing and outcome.timing.seconds < self._best_seconds:
+            self._best_seconds, self._since_best = outcome.timing.seconds, 0
+        tuner.ttl = min(n_trial - self._trials, patience - self._since_best)
+        for callback in self._callbacks:
+            callback(tuner, [trial], [result])

@@ -1,0 +1,92 @@
+"""AutoTVM's Builder and Runner, over the workbench's workers."""
+
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, as_completed
+from typing import Any
+
+from tvm import autotvm
+from tvm.autotvm.measure.measure import Builder, Runner
+
+from workbench.engine.measurer import Measurer
+from workbench.engine.outcome import Outcome
+from workbench.engine.relay import templates
+from workbench.engine.wire import Message
+
+
+class Result(autotvm.MeasureResult):  # type: ignore[misc]
+    """AutoTVM's result, with what it has no place for: the reason, the timer and the device."""
+
+    outcome: Outcome
+
+
+def to_result(outcome: Outcome) -> Result:
+    failure = ("", RuntimeError(outcome.reason))
+    costs = outcome.timing.samples if outcome.timing else failure
+    result = Result(costs, outcome.state.autotvm_code, outcome.cost, time.time())
+    result.outcome = outcome
+    return result
+
+
+class PoolBuilder(Builder):  # type: ignore[misc]
+    """Hands each config to the measurer, which runs it as soon as it is built."""
+
+    def __init__(self, open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: float):
+        super().__init__(timeout, n_parallel)
+        self._open_measurer = open_measurer
+        self._described: Message = {}
+        self.measurer: Measurer
+
+    def set_task(self, task: Any, build_kwargs: Any = None) -> None:
+        self.task = task
+        self._described = templates.describe(task)
+        self.measurer = self._open_measurer(task)
+
+    def build(self, measure_inputs: Sequence[Any]) -> list["Future[Outcome]"]:
+        configs = (templates.config_of(trial.config).to_dict() for trial in measure_inputs)
+        return [
+            self.measurer.measure(self._described, config, build_seconds=self.timeout)
+            for config in configs
+        ]
+
+
+class PoolRunner(Runner):  # type: ignore[misc]
+    """Collects the results. `on_result` hears of each one without waiting for its batch."""
+
+    def __init__(self, on_result: Callable[[Any, Result], None] | None = None) -> None:
+        super().__init__()
+        self._on_result = on_result
+
+    def get_build_kwargs(self) -> dict[str, Any]:
+        return {}
+
+    def run(
+        self, measure_inputs: Sequence[Any], build_results: Sequence["Future[Outcome]"]
+    ) -> list[Result]:
+        trials = dict(zip(build_results, measure_inputs, strict=True))
+        results = {}
+        for future in as_completed(trials):
+            results[future] = to_result(future.result())
+            if self._on_result:
+                self._on_result(trials[future], results[future])
+        return [results[future] for future in build_results]
+
+
+def owning(open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: float) -> Message:
+    """A measure option whose workers last until its next task, or until it is dropped."""
+    held: list[Measurer] = []
+
+    def release() -> None:
+        while held:
+            held.pop().close()
+
+    def reopen(task: Any) -> Measurer:
+        release()
+        held.append(open_measurer(task))
+        return held[0]
+
+    builder = PoolBuilder(reopen, n_parallel, timeout)
+    weakref.finalize(builder, release).atexit = False
+    option: Message = autotvm.measure_option(builder, PoolRunner())
+    return option

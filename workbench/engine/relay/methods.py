@@ -1,0 +1,55 @@
+"""Everything that a worker of this engine can be asked to do. The fork server imports this."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tvm
+from tvm import autotvm
+from tvm.contrib import nvcc
+
+from workbench.cuda import cards, toolkit
+from workbench.engine import wire
+from workbench.engine.relay import building, cuda_backend, extraction, reading, running, tuning
+
+
+def about() -> wire.Message:
+    folder = str(Path(tvm.__file__).parent)
+    return {"tvm": tvm.__version__, "folder": folder, "native_cuda": cuda_backend.is_native()}
+
+
+def prepare_cuda() -> None:
+    cuda_backend.enable()
+
+
+def _has_tensor_cores(compute_version: str | None = None, target: Any = None) -> bool:
+    """TVM's own answer goes by the local card, and fails on three digits such as sm_100."""
+    if compute_version:
+        return int(compute_version.split(".")[0]) >= 7
+    return toolkit.capability_of((target or tvm.target.Target.current()).arch) >= 70
+
+
+nvcc.have_tensorcore = _has_tensor_cores
+autotvm.GLOBAL_SCOPE.silent = True
+# TVM's first error reads its symbol table, for a quarter of a second. Spare each worker that.
+with contextlib.suppress(ValueError, tvm.TVMError):
+    tvm.target.Target("llvm -no-such-option=1")
+cards.installed()  # Asked once, here, because most workers are shown no GPU.
+
+_FUNCTIONS: list[Callable[..., Any]] = [
+    about,
+    prepare_cuda,
+    extraction.this_processor,
+    extraction.target_names,
+    extraction.parse_target,
+    extraction.extract,
+    reading.read_kernel,
+    building.build_kernel,
+    building.build_op,
+    running.open_device,
+    running.run_kernel,
+    running.run_op,
+    tuning.tune,
+]
+METHODS = {function.__name__: function for function in _FUNCTIONS}

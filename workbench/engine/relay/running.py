@@ -1,0 +1,157 @@
+"""Times built kernels, and compares whole ops with numpy. This is all that a runner does."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import tvm
+from tvm.contrib import graph_executor
+
+from workbench import folders, ops
+from workbench.cuda.timer import GraphTimer
+from workbench.engine import client, timing, wire, worker
+from workbench.engine.outcome import Outcome, State, Timing
+from workbench.engine.relay import cuda_backend
+from workbench.errors import UnavailableError
+from workbench.ops import comparison
+from workbench.targets.device import Device
+
+
+class _Call(NamedTuple):
+    module: tvm.runtime.Module
+    function: str
+    arguments: list[tvm.nd.NDArray]
+
+    def bind(self) -> Callable[[], object]:
+        function = self.module[self.function]
+        return lambda: function(*self.arguments)
+
+
+class _CpuTimer:
+    """Loops inside TVM's runtime, so that Python's overhead is no part of the time."""
+
+    name = "wall-clock"
+    most_calls = 100_000
+
+    def warm_up(self, launch: _Call) -> None:
+        launch.bind()()
+
+    def sample(self, launch: _Call, calls: int, repeats: int) -> list[float]:
+        evaluate = launch.module.time_evaluator(launch.function, tvm.cpu(), calls, repeats)
+        return list(evaluate(*launch.arguments).results)
+
+
+class _Bench:
+    """One device, opened once."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.handle = tvm.device(device.kind, device.ordinal)
+        self._buffers: dict[tuple[int, str], tvm.nd.NDArray] = {}
+        self._timer: timing.Timer = _CpuTimer()
+        if device.kind == "cuda":
+            cuda_backend.enable()
+            stream = self.handle.create_raw_stream()
+            self.handle.set_raw_stream(stream)
+            self._timer = GraphTimer(stream.value)
+
+    def tensor(self, place: int, shape: list[int], dtype: str) -> tvm.nd.NDArray:
+        """Random values, in memory that is kept: configs differ in layout, seldom in size."""
+        size, held = math.prod(shape), self._buffers.get((place, dtype))
+        if held is None or held.shape[0] < size:
+            values = np.random.default_rng(place).random(size, dtype=np.float32)
+            held = tvm.nd.array((values * 2).astype(dtype), self.handle)
+            self._buffers[place, dtype] = held
+        return held._create_view(shape)
+
+    @contextlib.contextmanager
+    def alone(self, seconds: float) -> Iterator[None]:
+        on_cpu = self.device.kind == "cpu"
+        with (
+            folders.exclusive(f"{self.device.kind}{self.device.ordinal}"),
+            client.others_paused() if on_cpu else contextlib.nullcontext(),
+            worker.time_limit(wall_seconds=seconds),
+        ):
+            yield
+
+    def time(self, call: _Call, scope: str, fastest: float | None) -> Timing:
+        launch = call if self.device.kind == "cpu" else call.bind()
+        windows = timing.WINDOWS[self.device.kind]
+        samples, timer = timing.take(self._timer, launch, windows, fastest or math.inf)
+        where = f" #{self.device.ordinal}" if self.device.ordinal else ""
+        return Timing(tuple(samples), timer, scope, self.device.name + where)
+
+
+@cache
+def _bench(device: Device) -> _Bench:
+    try:
+        return _Bench(device)
+    except (tvm.TVMError, RuntimeError) as error:
+        raise UnavailableError(f"Cannot open the {device.name}. {wire.cause(error)}") from None
+
+
+def open_device(device: wire.Message) -> wire.Message:
+    _bench(Device(**device))
+    return {}
+
+
+# Unloading a module after a GPU fault aborts the process, and the fault's cause would be lost.
+_faulted: list[Exception] = []
+
+
+def _failure(error: Exception) -> wire.Message:
+    _faulted.append(error)
+    return Outcome(State.RUN_ERROR, wire.cause(error)).to_dict()
+
+
+def run_kernel(
+    device: wire.Message, built: wire.Message, seconds: float, fastest: float | None
+) -> wire.Message:
+    bench = _bench(Device(**device))
+    try:
+        arguments = [bench.tensor(i, *tensor) for i, tensor in enumerate(built["tensors"])]
+        call = _Call(tvm.runtime.load_module(built["library"]), "main", arguments)
+        call.bind()  # A module with no library is compiled here, before the clock starts.
+        with bench.alone(seconds):
+            return Outcome(State.OK, timing=bench.time(call, "kernel", fastest)).to_dict()
+    except Exception as error:
+        return _failure(error)
+
+
+@lru_cache(maxsize=1)
+def _example(op: ops.Op) -> tuple[np.ndarray, np.ndarray]:
+    data, weight = comparison.sample_inputs(op)
+    return data, op.reference(data, weight)
+
+
+def run_op(
+    device: wire.Message, built: wire.Message, seconds: float, op: wire.Message
+) -> wire.Message:
+    bench, whole = _bench(Device(**device)), ops.from_dict(op)
+    with bench.alone(0):  # Runners are never paused, so this must not overlap another's timing.
+        data, expected = _example(whole)
+    try:
+        executor = _executor(built, bench.handle)
+        executor.set_input("data", data)
+        output = executor.get_output(0)
+        unwritten = np.iinfo(np.int32).min if whole.output_dtype == "int32" else np.nan
+        output.copyfrom(np.full(output.shape, unwritten, output.dtype))
+        with bench.alone(seconds):
+            executor.run()
+            bench.handle.sync()
+            if problem := comparison.mismatch(whole, output.numpy(), expected):
+                return Outcome(State.WRONG, problem).to_dict()
+            took = bench.time(_Call(executor.module, "run", []), "op", None)
+    except Exception as error:
+        return _failure(error)
+    return Outcome(State.OK, timing=took).to_dict()
+
+
+def _executor(built: wire.Message, device: Any) -> graph_executor.GraphModule:
+    library = tvm.runtime.load_module(built["library"])
+    executor = graph_executor.create(built["graph"], library, device)
+    executor.set_input(**tvm.runtime.load_param_dict_from_file(built["constants"]))
+    return executor

@@ -1,0 +1,136 @@
+"""Between AutoTVM's tasks and configs, and the plain data that stands for them elsewhere."""
+
+import base64
+import contextlib
+import sys
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+import tvm
+from tvm import autotvm
+from tvm.autotvm.task import space as entities
+from tvm.autotvm.task.task import Task, TaskTemplate
+
+from workbench.engine.wire import Message
+from workbench.space import Config, Knob, Space
+from workbench.space.knob import frozen
+
+# For each kind of knob: AutoTVM's class for one choice, and the attribute that holds its value.
+_KINDS = {
+    "split": (entities.SplitEntity, "size"),
+    "reorder": (entities.ReorderEntity, "perm"),
+    "annotate": (entities.AnnotateEntity, "anns"),
+    "option": (entities.OtherOptionEntity, "val"),
+}
+
+
+def plain(value: Any) -> Any:
+    """`value` with TVM's and numpy's boxed numbers and strings as Python's own."""
+    if isinstance(value, list | tuple | range | tvm.ir.container.Array):
+        return tuple(map(plain, value))
+    if value is None or isinstance(value, bool):
+        return value
+    for kind in (str, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    if hasattr(value, "item"):
+        return value.item()
+    return value.value if hasattr(value, "value") else repr(value)
+
+
+def _kind(entity: Any) -> str:
+    return next(kind for kind, (cls, _) in _KINDS.items() if isinstance(entity, cls))
+
+
+def _value(entity: Any) -> Any:
+    return plain(getattr(entity, _KINDS[_kind(entity)][1]))
+
+
+def space_of(task: Task) -> Space:
+    return Space(
+        tuple(
+            Knob(name, _kind(knob[0]), tuple(map(_value, knob.entities)), _extent(knob))
+            for name, knob in task.config_space.space_map.items()
+        )
+    )
+
+
+def _extent(knob: Any) -> int | None:
+    extent: int | None = plain(getattr(knob, "product", None))
+    return extent if extent and extent > 0 else None
+
+
+def config_of(entity: entities.ConfigSpace) -> Config:
+    values = {name: _value(entity[name]) for name in entity}
+    return Config(values, plain(getattr(entity, "index", None)))
+
+
+def describe(task: Task) -> Message:
+    """What a worker needs to make this task again."""
+    return {
+        "name": task.name,
+        "args": plain(task.args),
+        "target": str(task.target),
+        "flop": float(task.flop),
+        "kinds": {name: _kind(knob[0]) for name, knob in task.config_space.space_map.items()},
+        "template": _pack(task),
+    }
+
+
+def _pack(task: Task) -> str | None:
+    """A user's own template travels by cloudpickle, from their process to its workers only."""
+    function = getattr(task.func, "fcustomized", None) or getattr(task.func, "fcompute", task.func)
+    if getattr(function, "__module__", "").startswith("tvm."):
+        return None
+    packed = cloudpickle.dumps((sys.path, cloudpickle.dumps((task.func, task.config_space))))
+    return base64.b64encode(packed).decode()
+
+
+@lru_cache(maxsize=8)
+def _unpack(template: str) -> tuple[TaskTemplate, entities.ConfigSpace]:
+    path, pickled = cloudpickle.loads(base64.b64decode(template))
+    sys.path.extend(entry for entry in path if entry not in sys.path)
+    function, space = cloudpickle.loads(pickled)
+    return function, space
+
+
+def restore(described: Message) -> Task:
+    """The task, without its space, which is slow to list and not needed for building."""
+    task = Task(described["name"], frozen(described["args"]))
+    task.target, task.flop = tvm.target.Target(described["target"]), described["flop"]
+    if described["template"]:
+        task.func, task.config_space = _unpack(described["template"])
+    return task
+
+
+def restore_with_space(described: Message) -> Task:
+    task = restore(described)
+    if task.config_space is None:
+        return autotvm.task.create(task.name, task.args, task.target)
+    return task
+
+
+def entity_of(described: Message, config: Message | None) -> entities.ConfigSpace:
+    """AutoTVM's form of a config. With none, the one that TVM falls back on when untuned."""
+    if config is None:
+        return entities.FallbackConfigEntity()
+    if described["template"]:  # Its options may be objects that JSON cannot carry.
+        return _unpack(described["template"])[1].get(config["index"])
+    chosen = OrderedDict(
+        (name, _KINDS[described["kinds"][name]][0](value))
+        for name, value in config["knobs"].items()
+    )
+    return entities.ConfigEntity(config["index"], None, chosen, [])
+
+
+@contextlib.contextmanager
+def tuning_mode(on: bool = True) -> Iterator[None]:
+    """While tuning, templates leave out the packing and transforms that constants fold away."""
+    before, autotvm.GLOBAL_SCOPE.in_tuning = autotvm.GLOBAL_SCOPE.in_tuning, on
+    try:
+        yield
+    finally:
+        autotvm.GLOBAL_SCOPE.in_tuning = before

@@ -1,0 +1,141 @@
+"""Runs a tuner inside a worker, and reports each trial through an AutoTVM callback."""
+
+import math
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from tvm import autotvm
+
+from workbench.engine import worker
+from workbench.engine.measurer import BUILD_SECONDS, Measurer
+from workbench.engine.outcome import Outcome
+from workbench.engine.relay import templates
+from workbench.engine.relay.fast_tuner import FastTuner, Pipeline
+from workbench.engine.relay.measure_option import PoolBuilder, PoolRunner
+from workbench.engine.wire import Message
+from workbench.search.evidence import Experience
+from workbench.space import Knob, Space
+from workbench.targets.device import Device
+
+STOCK: dict[str, Callable[[Any], Any]] = {
+    "xgb": lambda task: autotvm.tuner.XGBTuner(task, loss_type="reg"),
+    "ga": autotvm.tuner.GATuner,
+    "random": autotvm.tuner.RandomTuner,
+    "grid": autotvm.tuner.GridSearchTuner,
+    "droplet": autotvm.tuner.DropletTuner,
+}
+
+
+class _Reporter:
+    """An AutoTVM callback that sends each trial to the caller, once."""
+
+    def __init__(self, tasks: Sequence[Any]) -> None:
+        self._tasks = tasks
+        self.pipeline: Pipeline | None = None
+        self.sent = 0
+
+    def __call__(self, tuner: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        for trial, result in zip(inputs, results, strict=True):
+            if not getattr(result, "reported", False):
+                result.reported = True
+                self.sent += 1
+                worker.emit(
+                    {
+                        "kind": "trial",
+                        "task": self._tasks.index(trial.task),
+                        "index": int(trial.config.index),
+                        "outcome": result.outcome.to_dict(),
+                        "screened": self.pipeline.screened if self.pipeline else 0,
+                    }
+                )
+        for message in worker.inbox():
+            if self.pipeline:
+                dropped = self._tasks[message["drop"]]
+                self.pipeline.tuners = [t for t in self.pipeline.tuners if t.task is not dropped]
+
+
+def tune(
+    tasks: list[Message],
+    untuned: int,
+    devices: list[Message],
+    builders: int,
+    tuner: str,
+    budget: Message,
+    seed: int,
+    experience: list[Message],
+) -> None:
+    """Tunes until the trials run out. The caller ends this worker when the time does."""
+    measurer = Measurer([Device(**device) for device in devices], builders)
+    baseline = measurer.measure(tasks[untuned], None, thorough=True)
+    reporting = threading.Thread(target=_report_untuned, args=(untuned, baseline))
+    reporting.start()
+    builder = PoolBuilder(lambda _: measurer, builders, BUILD_SECONDS)
+    restored = [templates.restore_with_space(task) for task in tasks]
+    reporter = _Reporter(restored)
+    trials = budget["trials"] or sys.maxsize
+    if tuner == "fast":
+        tuners = [FastTuner(task, seed=seed + i) for i, task in enumerate(restored)]
+        for earlier in experience:
+            space = Space(tuple(Knob(**knob) for knob in earlier["knobs"]))
+            tuners[earlier["task"]]._recall(Experience(space, earlier["indices"], earlier["seconds"]))
+        builder.set_task(restored[0])
+        reporter.pipeline = Pipeline(tuners, builder, [reporter])
+        reporter.pipeline.run(trials, None, budget["early_stopping"])
+    else:
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002 - the stock tuners draw from this generator.
+        _tune_in_turn(STOCK[tuner], restored, builder, reporter, trials, budget)
+    reporting.join()
+
+
+def _report_untuned(task: int, baseline: "Future[Outcome]") -> None:
+    if baseline.exception() is None:  # Otherwise the trials meet the same error, and raise it.
+        worker.emit({"kind": "untuned", "task": task, "outcome": baseline.result().to_dict()})
+
+
+def _tune_in_turn(
+    make_tuner: Callable[[Any], Any],
+    tasks: Sequence[Any],
+    builder: PoolBuilder,
+    reporter: _Reporter,
+    trials: int,
+    budget: Message,
+) -> None:
+    """Gives each task an equal share of what is left. Small spaces go first, and may leave some."""
+    deadline = time.monotonic() + (budget["seconds"] or math.inf)
+    for done, task in enumerate(sorted(tasks, key=lambda task: len(task.config_space))):
+        left = len(tasks) - done
+        if share := min(-(-(trials - reporter.sent) // left), len(task.config_space)):
+            until = time.monotonic() + (deadline - time.monotonic()) / left
+            _tune_stock(make_tuner(task), builder, reporter, share, until, budget["early_stopping"])
+
+
+def _tune_stock(
+    tuner: Any,
+    builder: PoolBuilder,
+    reporter: _Reporter,
+    trials: int,
+    until: float,
+    early_stopping: int | None,
+) -> None:
+    has_next, update = tuner.has_next, tuner.update
+
+    def update_visibly(inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        thinking = f"{type(tuner).__name__} is fitting its model and choosing the next configs"
+        worker.emit({"kind": "activity", "text": thinking})
+        update(inputs, results)
+        worker.emit({"kind": "activity", "text": None})
+
+    tuner.has_next = lambda: time.monotonic() < until and has_next()
+    if isinstance(tuner, autotvm.tuner.XGBTuner):
+        tuner.update = update_visibly
+    tuner.set_error_threshold(math.inf)
+    # A stock tuner calls back only after a whole batch and a fit, which Stop would throw away.
+    runner = PoolRunner(on_result=lambda trial, result: reporter(tuner, [trial], [result]))
+    tuner.tune(trials, autotvm.measure_option(builder, runner), early_stopping, [reporter])

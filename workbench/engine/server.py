@@ -1,0 +1,158 @@
+"""The fork server: imports an engine once, then forks a worker for each request.
+
+Every worker has a lifeline, a socket whose other end its owner holds. When that end closes, for
+whatever reason, the server kills the worker and all that it started. The server's own lifeline is
+its standard input. No process therefore outlives the one that asked for it.
+"""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from dataclasses import dataclass
+from types import ModuleType
+
+from workbench.engine import client, wire, worker
+
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class _Child:
+    pid: int
+    lifeline: socket.socket
+    folder: str
+    pausable: bool
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+
+class Server:
+    def __init__(self, engine: ModuleType, requests: socket.socket, owner: int, folder: str) -> None:
+        self._engine = engine
+        self._requests = requests
+        self._owner = owner
+        self._folder = folder
+        self._living: list[_Child] = []
+        self._dying: list[_Child] = []
+        self._pauses: list[socket.socket] = []
+
+    def serve(self) -> None:
+        try:
+            # A fork of the owner would keep our input open, so look at the parent too.
+            while os.getppid() == self._owner and self._step():
+                self._reap()
+        finally:
+            for child in self._living:
+                child.signal(signal.SIGKILL)
+
+    def _step(self) -> bool:
+        poll = select.poll()
+        for source in (sys.stdin, self._requests, *self._pauses, *self._lifelines()):
+            poll.register(source, select.POLLIN)
+        ready = {descriptor for descriptor, _ in poll.poll(5 if self._dying else 500)}
+        for child in [c for c in self._living if c.lifeline.fileno() in ready]:
+            child.signal(signal.SIGKILL)
+            self._living.remove(child)
+            self._dying.append(child)
+        for pause in [p for p in self._pauses if p.fileno() in ready]:
+            self._pauses.remove(pause)
+            pause.close()
+            self._apply_pauses()
+        if self._requests.fileno() in ready:
+            self._accept()
+        return sys.stdin.fileno() not in ready
+
+    def _lifelines(self) -> list[socket.socket]:
+        return [child.lifeline for child in self._living]
+
+    def _accept(self) -> None:
+        request, descriptors, _, _ = socket.recv_fds(self._requests, 1, 3)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        line = socket.socket(fileno=descriptors[0])
+        if request == wire.PAUSE_WORKERS:
+            self._pauses.append(line)
+            self._apply_pauses()
+            with contextlib.suppress(OSError):
+                line.send(b"!")
+        else:
+            self._fork(line, *descriptors[1:], is_runner=request == wire.FORK_RUNNER)
+            if self._pauses:
+                self._apply_pauses()
+
+    def _apply_pauses(self) -> None:
+        for child in self._living:
+            if child.pausable:
+                child.signal(signal.SIGSTOP if self._pauses else signal.SIGCONT)
+
+    def _fork(self, lifeline: socket.socket, channel: int, log: int, *, is_runner: bool) -> None:
+        folder = tempfile.mkdtemp(dir=self._folder)
+        if pid := os.fork():
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+            self._living.append(_Child(pid, lifeline, folder, pausable=not is_runner))
+            os.close(channel)
+            os.close(log)
+            return
+        try:
+            dying = (child.lifeline for child in self._dying)
+            for line in (lifeline, self._requests, *self._pauses, *self._lifelines(), *dying):
+                line.close()
+            _become_worker(folder, log, is_runner)
+            worker.serve(wire.Channel(socket.socket(fileno=channel)), self._engine.METHODS)
+        finally:
+            os._exit(0)
+
+    def _reap(self) -> None:
+        for child in list(self._dying):
+            pid, status = os.waitpid(child.pid, os.WNOHANG)
+            if pid:
+                self._dying.remove(child)
+                with contextlib.suppress(OSError), child.lifeline:
+                    child.lifeline.send(str(os.waitstatus_to_exitcode(status)).encode())
+                shutil.rmtree(child.folder, ignore_errors=True)
+
+
+def _become_worker(folder: str, log: int, is_runner: bool) -> None:
+    os.setpgid(0, 0)
+    if sys.platform == "linux":  # Covers the server itself being killed.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    if not is_runner:  # What is compiled must follow from the target, not from the local card.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def main() -> None:
+    engine_name, protocol, owner, folder, requests, reply = sys.argv[1:]
+    if int(protocol) != wire.PROTOCOL:
+        sys.exit("The workbench was updated while it was running. Restart the kernel.")
+    server_end, client_end = (socket.socket(fileno=int(fd)) for fd in (requests, reply))
+    for end in (server_end, client_end):
+        end.set_inheritable(False)
+    client.attach(client_end)
+    gc.disable()
+    try:
+        engine = importlib.import_module(engine_name)
+        gc.freeze()  # Workers' collections would otherwise touch, and so copy, all of these pages.
+        gc.enable()
+        Server(engine, server_end, int(owner), folder).serve()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # Tearing TVM down takes time and gains nothing.

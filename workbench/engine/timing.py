@@ -1,0 +1,58 @@
+"""How long to time a kernel: briefly for most, thoroughly for those that might win."""
+
+import math
+import statistics
+import time
+from typing import Any, NamedTuple, Protocol
+
+
+class Timer(Protocol):
+    name: str
+    most_calls: int
+
+    def warm_up(self, launch: Any) -> None: ...
+
+    def sample(self, launch: Any, calls: int, repeats: int) -> list[float]: ...
+
+
+class Windows(NamedTuple):
+    """How many seconds one sample should span."""
+
+    brief: float
+    thorough: float
+
+
+WINDOWS = {"cuda": Windows(3e-4, 2e-3), "cpu": Windows(1e-3, 5e-3)}
+
+_SLOW = 0.02  # One call this long drowns the cost of a cold start.
+_HOPELESS = 2.0  # Times the fastest so far.
+_CONTENDER = 1.1
+_REPEATS = 9
+_THOROUGH_SECONDS = 0.5
+
+
+def middle_half(samples: list[float]) -> list[float]:
+    quarter = (len(samples) + 1) // 4
+    return sorted(samples)[quarter : len(samples) - quarter]
+
+
+def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[list[float], str]:
+    """The samples to keep, and the name of the timer that took them."""
+
+    def sample(window: float, estimate: float, repeats: int) -> list[float]:
+        calls = min(math.ceil(window / max(estimate, 1e-8)), timer.most_calls)
+        return timer.sample(launch, calls, repeats)
+
+    started = time.perf_counter()
+    timer.warm_up(launch)
+    first = time.perf_counter() - started
+    # On a GPU the first call also loads the module, which can take far longer than the kernel.
+    if first > max(_SLOW if timer.name == "wall-clock" else 1.0, _HOPELESS * fastest):
+        return [first], "first-call"
+    samples = timer.sample(launch, 1, 1)
+    if samples[0] < max(windows.brief, _HOPELESS * fastest):
+        samples = sample(windows.brief, samples[0], 3)
+    if (estimate := statistics.median(samples)) < _CONTENDER * fastest:
+        repeats = max(3, min(_REPEATS, int(_THOROUGH_SECONDS / max(estimate, 1e-8))))
+        samples = sample(windows.thorough, estimate, repeats)
+    return middle_half(samples), timer.name

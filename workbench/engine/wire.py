@@ -1,0 +1,60 @@
+"""What passes between processes: JSON messages, and requests to the fork server."""
+
+import json
+import socket
+import threading
+from multiprocessing.connection import Connection
+from typing import Any
+
+from workbench import errors
+
+PROTOCOL = 1
+
+# Requests to the fork server are one byte each, sent with file descriptors.
+FORK_WORKER = b"W"
+FORK_RUNNER = b"R"  # A worker that times kernels: it sees the GPUs, and is never paused.
+PAUSE_WORKERS = b"P"
+
+Message = dict[str, Any]
+
+
+class Channel:
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(True)
+        self._connection = Connection(sock.detach())
+        self._sending = threading.Lock()
+
+    def send(self, message: Message) -> None:
+        with self._sending:
+            self._connection.send_bytes(json.dumps(message).encode())
+
+    def receive(self) -> Message:
+        message: Message = json.loads(self._connection.recv_bytes())
+        return message
+
+    def waiting(self) -> bool:
+        return self._connection.poll()
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def encode_error(error: Exception) -> Message:
+    if isinstance(error, errors.WorkbenchError):
+        return {"type": type(error).__name__, "args": list(error.args)}
+    return {"type": "EngineError", "args": [cause(error)]}
+
+
+def decode_error(message: Message) -> errors.WorkbenchError:
+    error: errors.WorkbenchError = getattr(errors, message["type"])(*message["args"])
+    return error
+
+
+def cause(error: BaseException) -> str:
+    """The part of an error that says what happened, without TVM's stack or the kernel's source."""
+    text = str(error).split("// func_name=")[0].strip()
+    lines = text.splitlines() or [""]
+    if "Traceback (most recent call last)" not in text:
+        return f"{type(error).__name__}: {' '.join(text.split())}".rstrip(": ")[:400]
+    unindented = [i for i, line in enumerate(lines) if "Error" in line and line[0] != " "]
+    return " ".join(" ".join(lines[(unindented or [-1])[-1] :]).split())[:400]

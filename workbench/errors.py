@@ -1,0 +1,33 @@
+"""The errors that the workbench raises on purpose. Each message names its cause."""
+
+
+class WorkbenchError(Exception):
+    """The base of every error below."""
+
+
+class InputError(WorkbenchError, ValueError):
+    """A value that the user gave cannot be used. `field` says which one."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, problem)
+        self.field = field
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.problem}"
+
+
+class InvalidConfigError(WorkbenchError):
+    """A config cannot become a kernel that runs on its target."""
+
+
+class UnavailableError(WorkbenchError):
+    """This machine lacks something that the job needs."""
+
+
+class EngineError(WorkbenchError):
+    """TVM failed, or the process that held it died."""
+
+
+class StorageError(WorkbenchError):
+    """A run folder cannot be read or written."""

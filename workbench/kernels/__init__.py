@@ -1,0 +1,5 @@
+"""What a config became: its source, its launches and the compiler's figures."""
+
+from workbench.kernels.kernel import Kernel, Launch
+
+__all__ = ["Kernel", "Launch"]

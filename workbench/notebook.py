@@ -1,0 +1,26 @@
+"""The little that the lower layers need to know about IPython, without importing it."""
+
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+
+def shell() -> Any:
+    """The Jupyter kernel's shell, or None in a script or a terminal."""
+    ipython = sys.modules.get("IPython")
+    found = ipython.get_ipython() if ipython else None
+    return found if hasattr(found, "kernel") else None
+
+
+def after_each_cell(method: Callable[[], None]) -> None:
+    """Calls `method` whenever a cell ends, for as long as its object lives."""
+    reference = weakref.WeakMethod(method)
+
+    def relay(*_: Any) -> None:
+        if alive := reference():
+            alive()
+        else:
+            shell().events.unregister("post_run_cell", relay)
+
+    shell().events.register("post_run_cell", relay)

@@ -1,0 +1,39 @@
+"""A run's history is a list of these. They are stored as they are; docs/runs.md is the format."""
+
+from dataclasses import asdict
+from typing import Any
+
+from workbench.engine.outcome import Outcome, Timing
+from workbench.space import Config
+
+Event = dict[str, Any]
+
+
+def _result(outcome: Outcome) -> Event:
+    timing = asdict(outcome.timing) if outcome.timing else None
+    return {"state": outcome.state.value, "reason": outcome.reason, "timing": timing}
+
+
+def untuned(task: int, outcome: Outcome) -> Event:
+    return {"event": "untuned", "task": task, **_result(outcome)}
+
+
+def measured(task: int, config: Config, outcome: Outcome, screened: int = 0) -> Event:
+    figures = {"cost": round(outcome.cost, 4), "screened": screened}
+    return {"event": "measured", "task": task, "config": config.to_dict(), **_result(outcome)} | figures
+
+
+def retimed(trial: int, timing: Timing) -> Event:
+    return {"event": "retimed", "trial": trial, "timing": asdict(timing)}
+
+
+def checked(trial: int, outcome: Outcome) -> Event:
+    return {"event": "checked", "trial": trial, **_result(outcome)}
+
+
+def uncheckable(reason: str) -> Event:
+    return {"event": "uncheckable", "reason": reason}
+
+
+def ended(state: str, problem: str | None = None) -> Event:
+    return {"event": "ended", "state": state, "problem": problem}

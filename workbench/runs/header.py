@@ -1,0 +1,65 @@
+"""What is known about a run before its first trial."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from workbench import wording
+from workbench.errors import InputError
+from workbench.tasks import Task
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float | None = None
+    trials: int | None = None
+    early_stopping: int | None = None  # Trials with no improvement after which to end.
+
+    def __post_init__(self) -> None:
+        for name, kind in (("seconds", float), ("trials", int), ("early_stopping", int)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _positive(name, value, kind))
+
+
+def _positive(name: str, value: Any, kind: type) -> Any:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not 0 < number < math.inf or kind(number) != number:
+        noun = "whole number" if kind is int else "number"
+        raise InputError(name, f"needs a {noun} above zero, not {wording.quoted(value)}")
+    return kind(number)
+
+
+@dataclass(frozen=True)
+class Header:
+    tasks: tuple[Task, ...]
+    tuner: str
+    device: str | None
+    budget: Budget
+    started: float  # Unix time.
+    seed: int | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    engine: str = "relay"
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "budget": asdict(self.budget),
+            "tasks": [task.to_dict() for task in self.tasks],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Header":
+        if not stored["tasks"]:
+            raise ValueError("it lists no task")
+        return cls(
+            tuple(map(Task.from_dict, stored["tasks"])),
+            str(stored["tuner"]),
+            stored["device"],
+            Budget(**stored["budget"]),
+            float(stored["started"]),
+            stored["seed"],
+            dict(stored["versions"]),
+            stored["engine"],
+        )

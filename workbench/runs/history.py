@@ -1,0 +1,86 @@
+"""The state that a run's events add up to."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+
+from workbench.engine.outcome import Outcome, Timing
+from workbench.runs.events import Event
+from workbench.runs.trial import Trial
+from workbench.space import Config
+from workbench.tasks import Task
+
+ENDINGS = ("finished", "stopped", "failed")
+
+
+def fastest(trials: Iterable[Trial | None]) -> Trial | None:
+    """The earliest of equals wins, as it does when TVM reads a log."""
+    valid = (trial for trial in trials if trial and trial.ok)
+    return min(valid, key=lambda trial: trial.seconds or math.inf, default=None)
+
+
+class History:
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._tasks = tasks
+        self.trials: list[Trial] = []
+        self.leader: Trial | None = None  # The fastest that is not known to be wrong.
+        self.confirmed: Trial | None = None  # The fastest that is known to be right.
+        self.untuned: Outcome | None = None
+        self.untuned_task: Task | None = None
+        self.uncheckable: str | None = None
+        self.ending: str | None = None
+        self.problem: str | None = None
+        self.screened = 0
+        self.elapsed = 0.0
+
+    @property
+    def best(self) -> Trial | None:
+        return self.leader if self.uncheckable else self.confirmed
+
+    def apply(self, event: Event) -> None:
+        """Raises KeyError, ValueError and the like for an event that makes no sense."""
+        elapsed = float(event["elapsed"])
+        match event["event"]:
+            case "measured":
+                self._add(event, elapsed)
+            case "untuned":
+                self.untuned_task = self._tasks[event["task"]]
+                self.untuned = Outcome.from_dict(event)
+            case "retimed":
+                self._revise(event["trial"], timing=Timing.from_dict(event["timing"]), retimed=True)
+            case "checked":
+                outcome = Outcome.from_dict(event)
+                verdict = {"state": outcome.state, "reason": outcome.reason}
+                right = outcome.timing is not None
+                self._revise(event["trial"], verified=right, op_timing=outcome.timing, **verdict)
+            case "uncheckable":
+                self.uncheckable = str(event["reason"])
+            case "ended" if event["state"] in ENDINGS:
+                self.ending, self.problem = event["state"], event["problem"]
+            case other:
+                raise ValueError(f"unknown event {other!r}")
+        self.elapsed = max(self.elapsed, elapsed)
+
+    def _add(self, event: Event, elapsed: float) -> None:
+        outcome = Outcome.from_dict({**event, "screened": False})
+        trial = Trial(
+            len(self.trials),
+            self._tasks[event["task"]],
+            Config.from_dict(event["config"]),
+            outcome.state,
+            outcome.reason,
+            outcome.timing,
+            elapsed,
+            outcome.cost,
+        )
+        if trial.ok and trial.timing is None:
+            raise ValueError("a valid trial has no time")
+        self.screened = int(event["screened"])
+        self.trials.append(trial)
+        self.leader = fastest([self.leader, trial])
+        self.ending = self.problem = None  # A user's own tuner can carry on after its end.
+
+    def _revise(self, number: int, **changes: object) -> None:
+        self.trials[number] = dataclasses.replace(self.trials[number], **changes)  # type: ignore[arg-type]
+        self.leader = fastest(self.trials)
+        self.confirmed = fastest(trial for trial in self.trials if trial.verified)

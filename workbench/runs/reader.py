@@ -1,0 +1,138 @@
+"""Opens and lists saved runs. It reads JSON only, and needs no TVM."""
+
+import codecs
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from workbench import folders, markup, notices, wording
+from workbench.errors import InputError, StorageError, WorkbenchError
+from workbench.runs.events import Event
+from workbench.runs.header import Header
+from workbench.runs.run import Run
+from workbench.runs.writer import EVENTS, FORMAT, HEADER, LOG, VERSION
+
+MAX_FILE_BYTES = 2**30
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
+
+PathLike = str | os.PathLike[str]
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise StorageError(f"{path} is larger than the limit of {wording.size(MAX_FILE_BYTES)}.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror}.") from error
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def find_folder(path: PathLike) -> Path:
+    given = Path(path).expanduser().absolute()
+    folder = given.parent if given.name in (HEADER, EVENTS, LOG) and given.is_file() else given
+    for candidate in (folder, folders.runs() / path):
+        if (candidate / HEADER).is_file():
+            return candidate
+    if not given.exists():
+        raise InputError("path", f"{given} does not exist")
+    raise InputError("path", f"{given} is not a run: a run is a folder with a {HEADER} in it")
+
+
+def read_header(folder: Path) -> Header:
+    path = folder / HEADER
+    text = _text(path)
+    try:
+        stored = json.loads(text)
+        if stored.get("format") != FORMAT:
+            raise StorageError(f"{path} was not written by TVM Workbench.")
+        if stored["version"] > VERSION:
+            raise StorageError(
+                f"{folder} is in run format {stored['version']}, and this release reads up to "
+                f"format {VERSION}. Update TVM Workbench."
+            )
+        return Header.from_dict(stored)
+    except _NONSENSE as error:
+        raise StorageError(f"{path} is damaged: {_fault(error)}.") from error
+
+
+def _fault(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+
+
+def load(folder: Path, run: Run) -> Iterator[Event]:
+    """Applies the folder's events to `run`, and yields each. A broken line is reported."""
+    lines = _text(folder / EVENTS).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                event = json.loads(line)
+                run._apply(event)
+            except _NONSENSE as error:
+                notices.notify(f"{folder / EVENTS}, line {number}, was skipped: {_fault(error)}.")
+            else:
+                yield event
+
+
+def _is_being_written(folder: Path) -> bool:
+    with (folder / EVENTS).open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
+
+
+def open_run(path: PathLike) -> Run:
+    """A saved run, from its folder, a file in it, or its name in the runs folder."""
+    folder = find_folder(path)
+    run = Run(read_header(folder), folder)
+    for _ in load(folder, run):
+        pass
+    if _is_being_written(folder):
+        run._unended = "running"
+    return run
+
+
+def saved_folders(folder: PathLike | None = None) -> list[Path]:
+    """The folders that hold runs, newest first."""
+    root = Path(folder).expanduser().absolute() if folder else folders.runs()
+    headers = sorted(root.glob(f"*/{HEADER}"), key=lambda path: -path.stat().st_mtime)
+    return [header.parent for header in headers]
+
+
+class RunList(list[Run]):
+    def _repr_html_(self) -> str:
+        rows = [(i, *summary(run)) for i, run in enumerate(self)]
+        return markup.table(rows, ("", *SUMMARY_COLUMNS))
+
+
+SUMMARY_COLUMNS = ("started", "op", "device", "tuner", "trials", "best", "state")
+
+
+def summary(run: Run) -> tuple[str, ...]:
+    task, best = run.tasks[0], run._history.best
+    return (
+        time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run._header.started)),
+        str(task.op or task.name),
+        run.device or "",
+        run.tuner,
+        f"{len(run.trials):,}",
+        best.result if best else "",
+        run.state,
+    )
+
+
+def list_runs(folder: PathLike | None = None, limit: int | None = None) -> RunList:
+    """The saved runs, newest first. One that cannot be read is reported and left out."""
+    runs = RunList()
+    for saved in saved_folders(folder)[:limit]:
+        try:
+            runs.append(open_run(saved))
+        except WorkbenchError as error:
+            notices.notify(str(error))
+    return runs

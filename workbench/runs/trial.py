@@ -1,0 +1,56 @@
+from dataclasses import dataclass
+
+from workbench import markup, wording
+from workbench.engine.outcome import State, Timing
+from workbench.kernels import Kernel
+from workbench.space import Config
+from workbench.tasks import Task
+
+
+@dataclass(frozen=True, repr=False, slots=True)
+class Trial:
+    """One config that was tried. A failure is a `state` with a `reason`, and has no `seconds`."""
+
+    number: int  # Its place in `Run.trials`.
+    task: Task
+    config: Config
+    state: State
+    reason: str | None
+    timing: Timing | None
+    elapsed: float  # Seconds from the start of the run to the end of this trial.
+    cost: float  # Seconds that it took to build and run.
+    verified: bool | None = None  # Whether a real build matched numpy; None until checked.
+    op_timing: Timing | None = None  # That build's time, with any change of layout included.
+    retimed: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.state is State.OK
+
+    @property
+    def seconds(self) -> float | None:
+        return self.timing.seconds if self.ok and self.timing else None
+
+    @property
+    def flops(self) -> float | None:
+        """Operations per second, counted as the direct algorithm does them."""
+        return self.task.flop / self.seconds if self.seconds else None
+
+    @property
+    def kernel(self) -> Kernel:
+        """Generated on first use. A config that cannot run has its reason in `kernel.problem`."""
+        return self.task.kernel(self.config.index, check=False)
+
+    @property
+    def result(self) -> str:
+        if self.seconds:
+            return wording.duration(self.seconds)
+        return f"{self.state.label}: {self.reason}" if self.reason else self.state.label
+
+    def __repr__(self) -> str:
+        return f"<Trial {self.number}: {self.result}>"
+
+    def _repr_html_(self) -> str:
+        title = markup.tag("b", f"Trial {self.number}")
+        line = markup.tag("p", title, f" · {self.task.name} · {self.result}")
+        return markup.join(line, self.config._repr_html_())

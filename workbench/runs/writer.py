@@ -1,0 +1,118 @@
+"""Writes a run to its folder as it happens."""
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import threading
+import time
+from pathlib import Path
+from typing import IO
+
+from workbench import folders
+from workbench.errors import InputError, StorageError
+from workbench.runs import autotvm_log
+from workbench.runs.events import Event
+from workbench.runs.header import Header
+from workbench.runs.run import Run
+
+FORMAT, VERSION = "tvm-workbench-run", 1
+HEADER, EVENTS, LOG = "run.json", "events.jsonl", "autotvm.log"
+
+
+def _new_folder(header: Header) -> Path:
+    task = header.tasks[0]
+    words = f"{task.op.name if task.op else task.name}-{task.target.arch or task.target.kind}"
+    stem = time.strftime("%Y%m%d-%H%M%S-") + re.sub(r"[^\w-]", "_", words)[:60]
+    folders.runs().mkdir(parents=True, exist_ok=True)
+    for attempt in itertools.count(1):
+        folder = folders.runs() / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def _claim(out: str | os.PathLike[str]) -> Path:
+    folder = Path(out).expanduser().absolute()
+    if any((folder / name).exists() for name in (HEADER, EVENTS, LOG)):
+        raise InputError("out", f"{folder} already holds a run; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _replace(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+class Writer:
+    """Makes a new run. Every change to it goes through `record`."""
+
+    def __init__(self, header: Header, out: str | os.PathLike[str] | None = None) -> None:
+        self._header = header
+        self._lock = threading.Lock()
+        self._events: IO[bytes] | None = None
+        try:
+            self._folder = _new_folder(header) if out is None else _claim(out)
+            for name in (EVENTS, LOG):
+                (self._folder / name).touch(exist_ok=False)
+            self._open()
+            stored = {"format": FORMAT, "version": VERSION, **header.to_dict()}
+            _replace(self._folder / HEADER, json.dumps(stored) + "\n")
+        except OSError as error:
+            self.close()
+            raise StorageError(
+                f"Cannot create a run in {out or folders.runs()}: {error.strerror}."
+            ) from error
+        self.run = Run(header, self._folder)
+
+    def _open(self) -> IO[bytes]:
+        if self._events is None:
+            self._events = (self._folder / EVENTS).open("ab", buffering=0)
+            fcntl.flock(self._events, fcntl.LOCK_EX)  # Tells readers that the run is alive.
+        return self._events
+
+    def record(self, *events: Event) -> None:
+        """The run takes the events even where the disk does not; that raises StorageError."""
+        with self._lock:
+            clock = self.run._clock
+            stamped = [{"elapsed": round(clock() if clock else 0, 4)} | event for event in events]
+            try:
+                try:
+                    self._append("".join(json.dumps(event) + "\n" for event in stamped).encode())
+                finally:
+                    for event in stamped:
+                        self.run._apply(event)
+                self._update_log(stamped)
+            except OSError as error:
+                raise StorageError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+
+    def _append(self, data: bytes) -> None:
+        file = self._open()
+        size = os.fstat(file.fileno()).st_size
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(size)  # Half a line would spoil the next one too.
+            raise
+        os.fsync(file.fileno())
+
+    def _update_log(self, events: list[Event]) -> None:
+        """TVM takes a log's fastest record, so a trial found wrong has to be rewritten."""
+        trials = self.run._history.trials
+        if any(e["event"] == "retimed" or (e["event"] == "checked" and not e["timing"]) for e in events):
+            _replace(self._folder / LOG, "".join(autotvm_log.line(self._header, t) for t in trials))
+        elif added := sum(event["event"] == "measured" for event in events):
+            with (self._folder / LOG).open("a", encoding="utf-8") as log:
+                log.writelines(autotvm_log.line(self._header, t) for t in trials[-added:])
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+            self._events = None

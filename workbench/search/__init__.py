@@ -1,0 +1,1 @@
+"""Which config to try next. Needs numpy and XGBoost, and neither TVM nor a device."""

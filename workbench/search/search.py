@@ -1,0 +1,192 @@
+"""The search of one space: ask for a config, tell it how that went, in any order."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from workbench.search import model, priors
+from workbench.search.encoding import Encoding
+from workbench.search.evidence import Experience, Samples, Times
+from workbench.space import Space
+
+OPENING = 6  # Times needed before a model is worth fitting.
+_LISTED_WHOLE = 3000  # A space this small is scored in full.
+_PLAN = 40
+_BROOD = 500
+_EXPLORE = 0.08
+
+Scorer = Callable[[np.ndarray], np.ndarray]
+
+
+class Search:
+    def __init__(
+        self,
+        space: Space,
+        *,
+        on_gpu: bool = False,
+        seed: int | None = None,
+        first: Sequence[int] = (),
+    ) -> None:
+        self.space = space
+        self._size = space.size
+        self._on_gpu = on_gpu
+        self._rng = np.random.default_rng(seed)
+        self._encoding = Encoding(space)
+        self._asked: set[int] = set()
+        self._times, self._costs, self._excesses = Times(), Samples(), Samples()
+        self._first = deque(first)
+        self._plan: deque[int] = deque()
+        self._guesses: deque[int] = deque()
+        self._told = self._told_at_plan = 0
+        self._recalled: list[tuple[np.ndarray, np.ndarray]] = []
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self._asked) >= self._size
+
+    @property
+    def best_seconds(self) -> float:
+        return self._times.best
+
+    def ask(self) -> int:
+        """The index of a config that was not asked for before."""
+        if self.exhausted:
+            raise IndexError("every config has been tried")
+        index = self._take(self._first)
+        if index is None and self._informed and self._rng.random() > _EXPLORE:
+            if self._plan_is_stale or (index := self._take(self._plan)) is None:
+                self._replan()
+                index = self._take(self._plan)
+        while index is None and (index := self._take(self._guesses)) is None:
+            self._guess()
+        self._asked.add(index)
+        return index
+
+    def tell(self, index: int, seconds: float | None, cost: float | None = None) -> None:
+        """`seconds` is None for a failure. `cost` is how long the trial took to build and run."""
+        position = self.space.position(index)
+        self._times.add(position, seconds or math.inf)
+        if cost:
+            self._costs.add(position, math.log2(cost))
+        self._told += 1
+
+    def tell_excess(self, index: int, doublings: float) -> None:
+        """How far a config is over the device's limits, or under them where negative."""
+        self._excesses.add(self.space.position(index), doublings)
+
+    @property
+    def _informed(self) -> bool:
+        return len(self._times) >= OPENING and self._times.best < math.inf
+
+    @property
+    def _plan_is_stale(self) -> bool:
+        return self._told - self._told_at_plan >= min(2 + self._told // 16, 16)
+
+    def _take(self, queue: deque[int]) -> int | None:
+        while queue:
+            if (index := queue.popleft()) not in self._asked:
+                return index
+        return None
+
+    def recall(self, earlier: Experience) -> None:
+        """Tries an earlier run's best configs first, and learns from the rest at the outset."""
+        encoding = Encoding(earlier.space)
+        if encoding.layout != self._encoding.layout or not earlier.indices:
+            return
+        seconds = np.array(earlier.seconds)
+        positions = np.array([earlier.space.position(i) for i in earlier.indices], dtype=np.int64)
+        self._recalled.append((encoding.features(positions), seconds.min() / seconds))
+        for position in positions[np.argsort(seconds)[:4]]:
+            self._first.append(self.space.index(self._encoding.nearest(encoding, position).tolist()))
+
+    def _untried(self) -> np.ndarray:
+        """Every untried config of a small space, or a sample of a large one's."""
+        if self._size - len(self._asked) > _LISTED_WHOLE:
+            return self._encoding.random(self._rng, 4 * _BROOD)
+        left = [self.space.position(i) for i in range(self._size) if i not in self._asked]
+        return np.array(left, dtype=np.int64)
+
+    def _doubt(self, positions: np.ndarray) -> np.ndarray:
+        return priors.doubt(self._encoding, positions, self._on_gpu)
+
+    def _guess(self) -> None:
+        """Draws configs at random, with a taste for plausible ones."""
+        positions = self._untried()
+        score = self._rng.gumbel(size=len(positions)) - 3 * self._doubt(positions)
+        self._guesses.extend(map(self.space.index, positions[np.argsort(-score)[:16]].tolist()))
+
+    def _replan(self) -> None:
+        self._told_at_plan = self._told
+        score = self._fit()
+        candidates = self._untried()
+        if self._size - len(self._asked) > _LISTED_WHOLE:
+            plausible = candidates[np.argsort(self._doubt(candidates))[: _BROOD // 2]]
+            candidates, scores = self._evolve(plausible, score)
+        else:
+            scores = score(candidates)
+        scores = scores + 0.02 * self._rng.gumbel(size=len(scores))
+        self._plan = deque(self._varied(candidates[np.argsort(-scores)]))
+
+    def _fit(self) -> Scorer:
+        """Expected speed as a share of the best, less what is slow to build or over a limit."""
+        features = self._encoding.features
+        positions, seconds = self._times.arrays()
+        rows, speeds = features(positions), seconds[0] / seconds
+        weights = 0.3 + speeds  # It is the fast end that has to be ranked well.
+        fading = 20 / (20 + self._told)
+        for earlier_rows, earlier_speeds in self._recalled if fading > 0.05 else ():
+            rows, speeds = np.vstack([rows, earlier_rows]), np.append(speeds, earlier_speeds)
+            weights = np.append(weights, 0.3 * fading * (0.3 + earlier_speeds))
+        speed = model.fit(rows, speeds, self._rng, weights, rounds=40)
+        penalties = []
+        if len(self._costs) >= OPENING:
+            at, costs = self._costs.arrays()
+            if costs[-1] > (usual := np.median(costs) + 0.5):
+                penalties.append((model.fit(features(at), costs, self._rng, rounds=10), usual, 0.1))
+        if len(self._excesses) >= OPENING:
+            at, excesses = self._excesses.arrays()
+            if excesses[-1] > 0:
+                penalties.append((model.fit(features(at), excesses, self._rng), -0.1, 1.0))
+
+        def score(positions: np.ndarray) -> np.ndarray:
+            rows = features(positions)
+            total: np.ndarray = speed(rows) - 0.1 * fading * self._doubt(positions)
+            for predict, free, price in penalties:
+                total -= price * np.maximum(predict(rows) - free, 0)
+            return total
+
+        return score
+
+    def _evolve(self, strangers: np.ndarray, score: Scorer) -> tuple[np.ndarray, np.ndarray]:
+        """Breeds from the fastest measured configs, then from the best predicted ones."""
+        parents = self._times.arrays()[0][:24]
+        candidates = np.vstack([strangers, self._breed(parents)])
+        scores = score(candidates)
+        for _ in range(2):
+            brood = self._breed(candidates[np.argsort(-scores)[:64]])
+            candidates, scores = np.vstack([candidates, brood]), np.append(scores, score(brood))
+        return candidates, scores
+
+    def _breed(self, ranked: np.ndarray) -> np.ndarray:
+        odds = 1 / (3 + np.arange(len(ranked)))
+        mothers, fathers = ranked[self._rng.choice(len(ranked), (2, _BROOD), p=odds / odds.sum())]
+        crossed = (self._rng.random((_BROOD, 1)) < 0.25) & (self._rng.random(mothers.shape) < 0.5)
+        brood = self._encoding.mutate(self._rng, np.where(crossed, fathers, mothers))
+        brood[: _BROOD // 3] = self._encoding.mutate(self._rng, brood[: _BROOD // 3])
+        return brood
+
+    def _varied(self, ranked: np.ndarray) -> list[int]:
+        """The best untried configs, with no tiling more than once: its options come later."""
+        splits = [i for i, knob in enumerate(self.space.knobs) if knob.kind == "split"]
+        tilings: set[tuple[int, ...]] = set()
+        plan: list[int] = []
+        for position in ranked.tolist():
+            tiling = tuple(position[i] for i in splits) or tuple(position)
+            if tiling not in tilings and (index := self.space.index(position)) not in self._asked:
+                tilings.add(tiling)
+                plan.append(index)
+                if len(plan) == _PLAN:
+                    break
+        return plan

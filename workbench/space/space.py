@@ -1,0 +1,93 @@
+import math
+import operator
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench import markup, wording
+from workbench.errors import InputError
+from workbench.space.config import Config
+from workbench.space.knob import Knob, frozen
+
+
+@dataclass(frozen=True, repr=False)
+class Space:
+    """Every combination of the knobs' choices, numbered as AutoTVM does: first knob fastest."""
+
+    knobs: tuple[Knob, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(knob.size for knob in self.knobs)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Config]:
+        return (self[index] for index in range(self.size))
+
+    def __getitem__(self, index: int) -> Config:
+        try:
+            index = operator.index(index)
+        except TypeError:
+            raise InputError("config", f"{wording.quoted(index)} is no whole number") from None
+        if not 0 <= index < self.size:
+            raise InputError("config", f"{index} is outside this space: 0 to {self.size - 1:,}")
+        chosen = zip(self.knobs, self.position(index), strict=True)
+        return Config({knob.name: knob.choices[at] for knob, at in chosen}, index)
+
+    def position(self, index: int) -> list[int]:
+        """Which choice each knob takes at `index`."""
+        places = []
+        for knob in self.knobs:
+            index, place = divmod(index, knob.size)
+            places.append(place)
+        return places
+
+    def index(self, position: Sequence[int]) -> int:
+        index = 0
+        for knob, place in zip(reversed(self.knobs), reversed(position), strict=True):
+            index = index * knob.size + int(place)
+        return index
+
+    def config(self, values: int | Mapping[str, Any]) -> Config:
+        """The config at an index, or the one with these knob values."""
+        if not isinstance(values, Mapping):
+            return self[values]
+        names = [knob.name for knob in self.knobs]
+        for name in values:
+            if name not in names:
+                raise InputError("config", wording.unknown("knob", name, names))
+        return self[self.index([self._place(knob, values) for knob in self.knobs])]
+
+    @staticmethod
+    def _place(knob: Knob, values: Mapping[str, Any]) -> int:
+        if knob.name not in values:
+            raise InputError("config", f"no value for the knob {knob.name}")
+        value = frozen(values[knob.name])
+        for place, choice in enumerate(knob.choices):
+            if value == choice or (knob.kind == "split" and value == knob.factors(choice)):
+                return place
+        raise InputError(
+            "config", f"{knob.name} cannot be {wording.quoted(value)}; it takes {knob.preview(6)}"
+        )
+
+    def sample(self, n: int, seed: int | None = None) -> list[Config]:
+        """Up to `n` different configs, drawn evenly."""
+        return [self[i] for i in random.Random(seed).sample(range(self.size), min(n, self.size))]
+
+    def __repr__(self) -> str:
+        knobs = wording.count(len(self.knobs), "knob")
+        return f"<Space: {knobs}, {wording.count(self.size, 'config')}>"
+
+    def _repr_html_(self) -> markup.Html:
+        def choices(knob: Knob) -> object:
+            if knob.size <= 3:
+                return knob.preview(3)
+            return markup.tag("details", markup.tag("summary", knob.preview(2)), knob.preview(2000))
+
+        rows = [(k.name, k.meaning, f"{k.size:,}", choices(k)) for k in self.knobs]
+        product = " × ".join(f"{knob.size:,}" for knob in self.knobs)
+        total = markup.tag("p", f"{product} = ", markup.tag("b", wording.count(self.size, "config")))
+        return markup.join(markup.table(rows, ("knob", "what it does", "count", "choices")), total)

@@ -1,0 +1,96 @@
+"""The AutoTVM callback that turns a user's own tuning loop into a Run."""
+
+import contextlib
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.errors import InputError, UnavailableError, WorkbenchError
+from workbench.runs import events
+from workbench.runs.writer import Writer
+from workbench.targets.device import local_devices
+from workbench.tasks import Task, extract
+from workbench.tuning import session
+from workbench.tuning.referee import Referee
+
+
+def _as_in_relay(task: Task) -> Task:
+    """A task made by hand may spell its arguments otherwise than a Relay build looks them up."""
+    if task.op is None:
+        raise UnavailableError("this template has no numpy reference")
+    found: Task = extract(task.op, task.target)[task.name]
+    return found
+
+
+class LiveCallback:
+    def __init__(self, writer: Writer) -> None:
+        self.run = writer.run
+        self._writer = writer
+        self._task = self.run.tasks[0]
+        self._referee: Referee | None = None
+        self._tuner: Any = None
+        self._thread = threading.current_thread()
+        self._stop_asked = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self._stop_asked = False
+        self.run._begin(self._stop)
+        self.run._start_clock()
+        self.run._say("Waiting for the tuner's first batch")
+
+    def __call__(self, tuner: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        from workbench.engine.relay import adopting
+
+        if any(adopting.workload_of(t.task) != (self._task.name, self._task.args) for t in inputs):
+            raise InputError("task", "this callback was made for another task; make one for each")
+        if not self.run.running:
+            self._begin()
+        self._tuner, self._thread = tuner, threading.current_thread()
+        self.run._say(None)
+        for trial, result in zip(inputs, results, strict=True):
+            config = self._task.space[trial.config.index]
+            self._writer.record(events.measured(0, config, adopting.outcome_of(result)))
+        left = tuner.ttl or 0
+        self.run._expected_trials = len(self.run._history.trials) + max(left, 0)
+        if self._stop_asked:
+            adopting.halt(tuner)
+        if self._stop_asked or left <= 0 or not tuner.has_next():
+            self._tuning_ended()
+        elif referee := self._open_referee():
+            referee.poll(block=True)  # The tuner waits, so the check does not disturb its timing.
+
+    def _open_referee(self) -> Referee | None:
+        if self._referee is None and not self.run._history.uncheckable:
+            try:
+                twin, devices = _as_in_relay(self._task), local_devices(self._task.target)
+                self._referee = Referee(self._writer, devices, as_in_relay=lambda _: twin)
+            except WorkbenchError as error:
+                self._writer.record(events.uncheckable(str(error)))
+        return self._referee
+
+    def _tuning_ended(self) -> None:
+        if not self.run.running:
+            return
+        self.run._say("Checking the fastest kernel against numpy")
+        self.run._end_search()
+        try:
+            if referee := self._open_referee():
+                self._referee = None
+                with contextlib.closing(referee):
+                    referee.settle()
+        finally:
+            session.conclude(self._writer, self._stop_asked)
+
+    def _stop(self) -> None:
+        self._stop_asked = True
+        self.run._say("Stopping after the tuner's current batch")
+
+    def _after_cell(self) -> None:
+        """An interrupted tuner never calls back again."""
+        if self.run.running and self._tuner and self._thread is threading.current_thread():
+            self._stop_asked = True
+            self._tuning_ended()
+
+    def __repr__(self) -> str:
+        return f"<AutoTVM callback for {self.run!r}>"

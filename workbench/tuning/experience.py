@@ -1,0 +1,58 @@
+"""Finds earlier runs that the fast tuner can start warm from."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from workbench import notices
+from workbench.engine.wire import Message
+from workbench.errors import WorkbenchError
+from workbench.runs import reader
+from workbench.tasks import Task
+
+_RUNS_LOOKED_AT = 200
+_RUNS_USED = 3
+_TRIALS_USED = 300
+
+
+def _distance(ours: Task, theirs: Task) -> float:
+    """How many doublings apart two shapes of one template are."""
+    if ours.name != theirs.name or not ours.op or not theirs.op or ours.op.dtype != theirs.op.dtype:
+        return math.inf
+    sizes = ((*op.data, *op.weight, *op.output_shape) for op in (ours.op, theirs.op))
+    return sum(abs(math.log2(a / b)) for a, b in zip(*sizes, strict=False))
+
+
+def gather(tasks: Sequence[Task], device: str) -> list[Message]:
+    """For each task, the trials of the most similar saved runs on the same device."""
+    saved: list[tuple[Path, Task]] = []
+    for folder in reader.saved_folders()[:_RUNS_LOOKED_AT]:
+        try:
+            header = reader.read_header(folder)
+        except WorkbenchError:
+            continue
+        saved += [(folder, task) for task in header.tasks if header.device == device]
+    gathered = []
+    for place, task in enumerate(tasks):
+        similar = [item for item in saved if _distance(task, item[1]) < math.inf]
+        similar.sort(key=lambda item: _distance(task, item[1]))  # noqa: B023
+        found = filter(None, (_trials_of(*item) for item in similar))
+        gathered += [one | {"task": place} for _, one in zip(range(_RUNS_USED), found, strict=False)]
+    return gathered
+
+
+def _trials_of(folder: Path, task: Task) -> Message | None:
+    try:
+        with notices.sent_to(lambda text: None):  # Damage is for whoever opens that run to hear of.
+            trials = reader.open_run(folder).trials
+    except WorkbenchError:
+        return None
+    timed = [(t.seconds, t.config.index) for t in trials if t.seconds and t.task.name == task.name]
+    timed.sort()
+    kept = timed[:8] + timed[8 :: math.ceil(len(timed) / _TRIALS_USED) or 1]
+    if not kept:
+        return None
+    seconds, indices = zip(*kept, strict=True)
+    knobs = [dataclasses.asdict(knob) for knob in task.space.knobs]
+    return {"knobs": knobs, "indices": indices, "seconds": seconds}

@@ -1,0 +1,82 @@
+"""For people's own AutoTVM code. These are the only calls that load TVM into their process."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from workbench import notebook, wording
+from workbench.engine import client
+from workbench.engine.measurer import BUILD_SECONDS, Measurer
+from workbench.errors import InputError
+from workbench.runs.header import Budget, Header
+from workbench.runs.writer import Writer
+from workbench.targets import host
+from workbench.targets.device import local_devices
+from workbench.tasks import Task
+from workbench.tuning import session
+from workbench.tuning.callback import LiveCallback
+
+
+def _stay_offline() -> None:
+    os.environ.setdefault("TOPHUB_LOCATION", "NONE")
+
+
+def enable_cuda() -> None:
+    """Lets `tvm.build` and `relay.build` make CUDA in this process and in TVM's own workers."""
+    from workbench.engine.relay import cuda_backend
+
+    _stay_offline()
+    cuda_backend.enable_with_children()
+
+
+def measure_option(
+    *,
+    n_parallel: int | None = None,
+    build_timeout: float = BUILD_SECONDS,
+    run_timeout: float | None = None,
+    gpus: Sequence[int] | None = None,
+) -> dict[str, Any]:
+    """The workbench's builders and runner, for any AutoTVM tuner. They open no network socket.
+
+    `n_parallel` is by default one builder for each core, and `run_timeout` grows with the work.
+    """
+    from workbench.engine.relay import adopting
+    from workbench.engine.relay.measure_option import owning
+
+    limits = {"n_parallel": n_parallel, "build_timeout": build_timeout, "run_timeout": run_timeout}
+    for name, value in limits.items():
+        if value is not None and not value > 0:
+            raise InputError(name, f"needs a number above zero, not {value!r}")
+    builders = n_parallel or host.cores()
+
+    def open_measurer(task: Any) -> Measurer:
+        devices = local_devices(adopting.target_of(task), gpus)
+        if devices[0].kind == "cuda":
+            client.call("prepare_cuda")
+        return Measurer(devices, builders, run_timeout)
+
+    _stay_offline()
+    client.start()
+    return owning(open_measurer, builders, build_timeout)
+
+
+def live(task: Any, *, out: str | os.PathLike[str] | None = None) -> LiveCallback:
+    """An AutoTVM callback that shows the live view and saves the trials. Its `run` is the Run."""
+    from workbench.engine.relay import adopting
+
+    if not adopting.is_task(task):
+        raise InputError("task", f"needs one AutoTVM task, not {wording.quoted(task)}")
+    client.start()
+    stored, template = adopting.stored_form(task)
+    ours = dataclasses.replace(Task.from_dict(stored), _template=template)
+    versions = session.versions(adopting.TVM_VERSION)
+    header = Header((ours,), "own", None, Budget(), time.time(), None, versions)
+    callback = LiveCallback(Writer(header, out))
+    if notebook.shell():
+        notebook.after_each_cell(callback._after_cell)
+        callback.run._ipython_display_()
+    return callback

@@ -1,0 +1,102 @@
+"""Decides which trial may be called best: times the contenders again, and checks against numpy."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+
+from workbench.engine.measurer import Measurer
+from workbench.engine.outcome import Outcome, State
+from workbench.runs import events
+from workbench.runs.trial import Trial
+from workbench.runs.writer import Writer
+from workbench.targets import host
+from workbench.targets.device import Device
+from workbench.tasks import Task
+
+_CONTENDERS = 4
+_WITHIN = 1.05
+_PLAYOFFS = 3
+_STRIKES = 3  # Wrong results, with no right one, after which a template is not believed.
+_CHECKING_SHARE = 0.1  # Of the machine's cores, while the search is going on.
+
+
+class Referee:
+    def __init__(
+        self,
+        writer: Writer,
+        devices: Sequence[Device],
+        as_in_relay: Callable[[Task], Task] = lambda task: task,
+        on_distrust: Callable[[Task], None] = lambda task: None,
+    ) -> None:
+        self._writer = writer
+        self._history = writer.run._history
+        self._as_in_relay = as_in_relay
+        self._on_distrust = on_distrust
+        self._measurer = Measurer(devices[:1], builders=max(2, min(_CONTENDERS, host.cores())))
+        self._pending: tuple[Trial, Future[Outcome]] | None = None
+        self._rest_until = 0.0
+        self._distrusted: dict[Task, Outcome] = {}
+
+    def poll(self, *, block: bool = False) -> None:
+        """Keeps up with the leader, resting between checks so that they cost the search little."""
+        if self._pending is None and time.monotonic() >= self._rest_until:
+            self._check_leader()
+        if self._pending and (block or self._pending[1].done()):
+            cost = self._conclude()
+            self._rest_until = time.monotonic() + cost * (1 / _CHECKING_SHARE / host.cores() - 1)
+
+    def play_off(self, wanted: Callable[[], bool]) -> None:
+        """The fastest of many noisy times is partly luck, so the leaders are timed afresh."""
+        for _ in range(_PLAYOFFS):
+            leader = self._history.leader
+            if leader is None or leader.retimed or not wanted():
+                return
+            bar = _WITHIN * (leader.seconds or 0)
+            close = [t for t in self._history.trials if t.seconds and t.seconds <= bar and not t.retimed]
+            contenders = sorted(close, key=lambda trial: trial.seconds or 0)[:_CONTENDERS]
+            futures = [
+                self._measurer.measure(t.task._for_engine(), t.config.to_dict(), thorough=True)
+                for t in contenders
+            ]
+            timings = [(t.number, f.result().timing) for t, f in zip(contenders, futures, strict=True)]
+            self._writer.record(*(events.retimed(n, timing) for n, timing in timings if timing))
+
+    def settle(self) -> None:
+        """Returns when the fastest trial is known to be right, or none is left."""
+        while (leader := self._history.leader) and not leader.verified:
+            if self._history.uncheckable:
+                return
+            if self._pending is None or self._pending[0].number != leader.number:
+                self._check_leader()
+            if self._pending:
+                self._conclude()
+
+    def close(self) -> None:
+        self._measurer.close()
+
+    def _check_leader(self) -> None:
+        leader, self._pending = self._history.leader, None
+        if leader is None or leader.verified or self._history.uncheckable:
+            return
+        if verdict := self._distrusted.get(leader.task):
+            theirs = (t for t in self._history.trials if t.task is leader.task and t.ok)
+            self._writer.record(*(events.checked(trial.number, verdict) for trial in theirs))
+            return
+        task = self._as_in_relay(leader.task)
+        assert task.op is not None
+        future = self._measurer.check(task._for_engine(), leader.config.to_dict(), task.op.to_dict())
+        self._pending = leader, future
+
+    def _conclude(self) -> float:
+        assert self._pending is not None
+        (trial, future), self._pending = self._pending, None
+        outcome = future.result()
+        if outcome.state not in (State.OK, State.WRONG):
+            outcome = Outcome(outcome.state, f"in a real build of the op, {outcome.reason}")
+        self._writer.record(events.checked(trial.number, outcome))
+        verdicts = [t.verified for t in self._history.trials if t.task is trial.task]
+        if verdicts.count(False) >= _STRIKES and True not in verdicts:
+            reason = f"not checked, as {_STRIKES} configs of this template failed: {outcome.reason}"
+            self._distrusted[trial.task] = Outcome(outcome.state, reason)
+            self._on_distrust(trial.task)
+        return outcome.cost

@@ -1,0 +1,227 @@
+"""One run, from its first build to its checked best, on a background thread."""
+
+import contextlib
+import dataclasses
+import os
+import platform
+import random
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import cache
+
+import workbench
+from workbench import notices, wording
+from workbench.engine import client
+from workbench.engine.outcome import Outcome
+from workbench.engine.wire import Message
+from workbench.errors import InputError, StorageError
+from workbench.ops import Op
+from workbench.runs import Run, events
+from workbench.runs.header import Budget, Header
+from workbench.runs.writer import Writer
+from workbench.targets import host
+from workbench.targets.device import Device, local_devices
+from workbench.tasks import Task, extraction
+from workbench.tuning import DEFAULT_SECONDS, TUNERS, experience
+from workbench.tuning.referee import Referee
+
+# Checking holds the tensors several times over, and numpy's copies of them in float64.
+_CHECK_MEMORY_FACTOR = 8
+
+
+def tune(
+    op: Op,
+    target: object = None,
+    *,
+    tuner: str = "fast",
+    seconds: float | None = None,
+    trials: int | None = None,
+    early_stopping: int | None = None,
+    seed: int | None = None,
+    warm_start: bool = True,
+    gpus: Sequence[int] | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Starts tuning all of an op's tasks on one budget, and returns at once.
+
+    The run ends after `seconds` or `trials`, whichever comes first (60 s with neither), or after
+    `early_stopping` trials with no improvement. `warm_start` lets the fast tuner learn from saved
+    runs on the same device. `gpus` names the cards to time on. `out` is the run's folder.
+    """
+    return start(
+        extraction.extract(op, target),
+        tuner=tuner,
+        seconds=seconds,
+        trials=trials,
+        early_stopping=early_stopping,
+        seed=seed,
+        warm_start=warm_start,
+        gpus=gpus,
+        out=out,
+    )
+
+
+def start(
+    tasks: Sequence[Task],
+    *,
+    tuner: str = "fast",
+    seconds: float | None = None,
+    trials: int | None = None,
+    early_stopping: int | None = None,
+    seed: int | None = None,
+    warm_start: bool = True,
+    gpus: Sequence[int] | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Run:
+    if (name := str(tuner).strip().lower()) not in TUNERS:
+        raise InputError("tuner", wording.unknown("tuner", tuner, TUNERS))
+    if seed is not None and not (isinstance(seed, int) and seed >= 0):
+        raise InputError("seed", f"needs a whole number from zero up, not {wording.quoted(seed)}")
+    budget = Budget(DEFAULT_SECONDS if seconds is trials is None else seconds, trials, early_stopping)
+    described = [task._for_engine() for task in tasks]
+    devices = local_devices(tasks[0].target, gpus)
+    if op := tasks[0].op:
+        extraction.check_size(op, devices[0].memory_bytes, devices[0].name)
+        room = host.memory_bytes() // _CHECK_MEMORY_FACTOR
+        extraction.check_size(op, room, "part of this machine's memory that checking leaves them")
+    seed = random.SystemRandom().randrange(2**31) if seed is None else seed
+    header = Header(tuple(tasks), name, devices[0].name, budget, time.time(), seed, versions())
+    session = _Session(Writer(header, out), described, devices, warm_start and name == "fast")
+    threading.Thread(target=session.see_through, name="workbench-run", daemon=True).start()
+    return session.run
+
+
+@cache
+def versions(tvm: str | None = None) -> dict[str, str]:
+    return {
+        "workbench": workbench.__version__,
+        "tvm": tvm or client.call("about")["tvm"],
+        "python": platform.python_version(),
+    }
+
+
+def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> None:
+    """Records how the run ended. One that found nothing valid has failed."""
+    run = writer.run
+    if error:
+        ending = events.ended("failed", str(error) or repr(error))
+    elif run._history.best or (stopped and not run.trials):
+        ending = events.ended("stopped" if stopped else "finished")
+    else:
+        ending = events.ended("stopped" if stopped else "failed", run._why_nothing_valid())
+    with contextlib.suppress(StorageError):  # The run in memory has its ending all the same.
+        writer.record(ending)
+    writer.close()
+    run._finish()
+
+
+class _Session:
+    def __init__(
+        self, writer: Writer, described: list[Message], devices: Sequence[Device], warm_start: bool
+    ) -> None:
+        self.run = writer.run
+        self._writer = writer
+        self._described = described
+        self._devices = devices
+        self._warm_start = warm_start
+        self._scope = client.Scope()
+        self._driver: client.Worker | None = None
+        self._accepting = threading.Lock()
+        self._stopped = False
+        self.run._begin(self._stop)
+
+    def _stop(self) -> None:
+        self._stopped = self._stopped or self.run.running
+        self._end_search()
+
+    def _end_search(self) -> None:
+        with self._accepting:  # No trial is added once this returns.
+            self._scope.cancel()
+            self.run._end_search()
+
+    def see_through(self) -> None:
+        error = None
+        try:
+            with notices.sent_to(self.run._say), contextlib.suppress(client.CancelledError):
+                self._prepare()
+                self._search_and_settle()
+        except Exception as caught:
+            error = caught
+        self._end_search()
+        conclude(self._writer, self._stopped, error)
+
+    def _prepare(self) -> None:
+        if self._devices[0].kind == "cuda":
+            self._scope.call("prepare_cuda")
+        self.run._say("Building the first configs")
+        self.run._start_clock()
+        if not all(task.op for task in self.run.tasks):
+            self._writer.record(events.uncheckable("this template has no numpy reference"))
+
+    def _search_and_settle(self) -> None:
+        self._driver = self._scope.open()
+        search: Future[None] = Future()
+        threading.Thread(target=self._drive, args=(self._driver, search), daemon=True).start()
+        seconds = self.run._header.budget.seconds
+        with contextlib.closing(Referee(self._writer, self._devices, on_distrust=self._drop)) as referee:
+            while self.run.running and not search.done() and self.run.elapsed < (seconds or 1e30):
+                referee.poll()
+                time.sleep(0.02)
+            self._end_search()
+            failure = search.exception()
+            self.run._say("Timing the leaders again")
+            referee.play_off(lambda: not (self._stopped or failure))
+            self.run._say("Checking the fastest kernel against numpy")
+            referee.settle()
+        if failure:
+            raise failure
+
+    def _drive(self, driver: client.Worker, search: "Future[None]") -> None:
+        header, device = self.run._header, self._devices[0]
+        try:
+            driver.call(
+                "tune",
+                on_event=self._on_event,
+                tasks=self._described,
+                untuned=next((i for i, task in enumerate(header.tasks) if task.default), 0),
+                devices=[dataclasses.asdict(device) for device in self._devices],
+                builders=_builders(self._devices),
+                tuner=header.tuner,
+                budget=dataclasses.asdict(header.budget),
+                seed=header.seed,
+                experience=experience.gather(header.tasks, device.name) if self._warm_start else [],
+            )
+            search.set_result(None)
+        except client.CancelledError:
+            search.set_result(None)
+        except Exception as error:
+            search.set_exception(error)
+        finally:
+            self._scope.close(driver)
+
+    def _on_event(self, event: Message) -> None:
+        with self._accepting:
+            if self._scope.cancelled:
+                return
+            if event["kind"] == "activity":
+                self.run._say(event["text"])
+                return
+            task, outcome = event["task"], Outcome.from_dict(event["outcome"])
+            if event["kind"] == "untuned":
+                self._writer.record(events.untuned(task, outcome))
+            else:
+                config = self.run.tasks[task].space[event["index"]]
+                self._writer.record(events.measured(task, config, outcome, event["screened"]))
+                self.run._say(None)
+
+    def _drop(self, task: Task) -> None:
+        if self._driver:
+            self._driver.tell({"drop": self.run.tasks.index(task)})
+
+
+def _builders(devices: Sequence[Device]) -> int:
+    """Every core, less one for each GPU's runner where there are enough to spare."""
+    spare = len(devices) if devices[0].kind == "cuda" and host.cores() >= 8 else 0
+    return max(host.cores() - spare, 1)

@@ -1,0 +1,45 @@
+"""Numbers and names as people read them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def _scaled(value: float, base: int, units: Sequence[str]) -> str:
+    step = 0
+    while value >= 999.5 and step < len(units) - 1:
+        value /= base
+        step += 1
+    return f"{value:.3g} {units[step]}" if value < 999.5 else f"{value:,.0f} {units[step]}"
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"))
+
+
+def flop(count: float) -> str:
+    return _scaled(count, 1000, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"))
+
+
+def size(n_bytes: float) -> str:
+    return _scaled(n_bytes, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+
+
+def shape(dims: Iterable[int]) -> str:
+    return "×".join(map(str, dims))
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + ("" if n == 1 else "s")
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def unknown(noun: str, given: object, known: Iterable[str]) -> str:
+    """Says that `given` is not among `known`, and what the user may have meant."""
+    names = list(known)
+    close = difflib.get_close_matches(str(given)[:100].lower(), names, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return f"unknown {noun} {quoted(given)}.{hint} Choose from {', '.join(names)}."
