@@ -1,6 +1,7 @@
 """HTML for notebook displays. Plain strings are always escaped; only `Html` passes as it is."""
 
 import html
+import itertools
 from collections.abc import Iterable, Sequence
 
 
@@ -14,15 +15,22 @@ def join(*parts: object) -> Html:
     )
 
 
-def tag(name: str, *children: object, cls: str | None = None, **attributes: object) -> Html:
-    named = {"class": cls} | {key.replace("_", "-"): value for key, value in attributes.items()}
+def tag(name: str, *children: object, **attributes: object) -> Html:
+    """`cls` stands for the attribute class, and an underscore for a hyphen."""
+    named = {"class" if k == "cls" else k.replace("_", "-"): v for k, v in attributes.items()}
     text = "".join(f' {k}="{html.escape(str(v))}"' for k, v in named.items() if v is not None)
     return Html(f"<{name}{text}>{join(*children)}</{name}>")
 
 
-def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> Html:
-    def row(cell: str, values: Sequence[object]) -> Html:
-        return tag("tr", *(tag(cell, value, style="text-align:left") for value in values))
+def table(
+    rows: Iterable[Sequence[object]], header: Sequence[str] = (), keys: Iterable[object] = ()
+) -> Html:
+    """With `keys`, a row can be clicked in a widget, which then reports its key."""
+
+    def row(cell: str, values: Sequence[object], key: object = None) -> Html:
+        cells = (tag(cell, value, style="text-align:left") for value in values)
+        return tag("tr", *cells, data_key=key, tabindex=None if key is None else 0)
 
     head = tag("thead", row("th", header)) if header else None
-    return tag("table", head, tag("tbody", *(row("td", r) for r in rows)), cls="wb-table")
+    body = (row("td", values, key) for values, key in itertools.zip_longest(rows, keys))
+    return tag("table", head, tag("tbody", *body), cls="wb-table")

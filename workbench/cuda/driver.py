@@ -24,9 +24,11 @@ def _library() -> ctypes.CDLL:
 def call(function: str, *arguments: Any) -> None:
     status = getattr(_library(), function)(*arguments)
     if status:
-        name = ctypes.c_char_p()
+        name, meaning = ctypes.c_char_p(), ctypes.c_char_p()
         _library().cuGetErrorName(status, ctypes.byref(name))
-        raise DriverError(name.value.decode() if name.value else f"CUDA error {status}")
+        _library().cuGetErrorString(status, ctypes.byref(meaning))
+        words = (part.value.decode() for part in (name, meaning) if part.value)
+        raise DriverError(": ".join(words) or f"CUDA error {status}")
 
 
 def fetch(kind: Any, function: str, *arguments: Any) -> Any:

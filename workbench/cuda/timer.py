@@ -49,4 +49,6 @@ class GraphTimer:
         call("cuGraphLaunch", graph, self._stream)
         call("cuEventRecord", self._end, self._stream)
         call("cuEventSynchronize", self._end)
-        return float(fetch(ctypes.c_float, "cuEventElapsedTime", self._start, self._end).value) / 1e3
+        return (
+            float(fetch(ctypes.c_float, "cuEventElapsedTime", self._start, self._end).value) / 1e3
+        )

@@ -1,5 +1,6 @@
 """Finds CUDA's headers and libraries, in NVIDIA's Python packages or a system toolkit."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -52,7 +53,9 @@ def _inspect(origin: str, roots: Sequence[Path]) -> Iterator[Toolkit]:
 
 
 def _package_folders(*names: str) -> list[Path]:
-    return [path for entry in sys.path for n in names if (path := Path(entry, "nvidia", n)).is_dir()]
+    return [
+        path for entry in sys.path for n in names if (path := Path(entry, "nvidia", n)).is_dir()
+    ]
 
 
 def _system_roots() -> list[Path]:
@@ -89,7 +92,12 @@ def for_bridge(toolkits: Sequence[Toolkit], driver: Driver) -> Toolkit | None:
 def for_compiling(toolkits: Sequence[Toolkit], driver: Driver, capability: int) -> Toolkit | None:
     """One that the driver runs; failing that any, which is enough for the compiler's figures."""
     able = [toolkit for toolkit in toolkits if toolkit.compiles_for(capability)]
-    return min(able, key=lambda toolkit: not _runs_on(toolkit, driver), default=None)
+    chosen = min(able, key=lambda toolkit: not _runs_on(toolkit, driver), default=None)
+    if chosen is None or chosen.builds_bridge:
+        return chosen
+    # PyTorch brings NVRTC without the headers that tensor cores need. Another may have them.
+    complete = (one for one in toolkits if one.builds_bridge and one.major == chosen.major)
+    return dataclasses.replace(chosen, includes=next(complete, chosen).includes)
 
 
 def needs_cuda12(driver: Driver) -> bool:

@@ -151,7 +151,9 @@ class Measurer:
                 job.built = seat.call("build_kernel", folder=job.folder, **arguments)
         except client.WorkerDiedError as death:
             if death.out_of_time:
-                return Outcome(State.BUILD_TIMEOUT, f"still building after {job.build_seconds:.3g} s")
+                return Outcome(
+                    State.BUILD_TIMEOUT, f"still building after {job.build_seconds:.3g} s"
+                )
             return Outcome(State.BUILD_ERROR, str(death))
         return Outcome.from_dict(job.built) if "state" in job.built else None
 

@@ -54,7 +54,7 @@ _AUTOTVM_CODES = {
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds for one call, several times over. `scope` is "kernel", as tuned, or the whole "op"."""
+    """Seconds for one call, many times over. `scope` is "kernel", as tuned, or the whole "op"."""
 
     samples: tuple[float, ...]
     timer: str

@@ -16,9 +16,11 @@ import signal
 import socket
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import ModuleType
 
+from workbench.cuda import cards
 from workbench.engine import client, wire, worker
 
 _PR_SET_PDEATHSIG = 1
@@ -37,7 +39,9 @@ class _Child:
 
 
 class Server:
-    def __init__(self, engine: ModuleType, requests: socket.socket, owner: int, folder: str) -> None:
+    def __init__(
+        self, engine: ModuleType, requests: socket.socket, owner: int, folder: str
+    ) -> None:
         self._engine = engine
         self._requests = requests
         self._owner = owner
@@ -145,7 +149,9 @@ def main() -> None:
     client.attach(client_end)
     gc.disable()
     try:
-        engine = importlib.import_module(engine_name)
+        with ThreadPoolExecutor() as pool:  # Its thread is gone before the first fork.
+            pool.submit(cards.installed)  # Asked once, here, because most workers see no GPU.
+            engine = importlib.import_module(engine_name)
         gc.freeze()  # Workers' collections would otherwise touch, and so copy, all of these pages.
         gc.enable()
         Server(engine, server_end, int(owner), folder).serve()

@@ -1,7 +1,6 @@
 """How long to time a kernel: briefly for most, thoroughly for those that might win."""
 
 import math
-import statistics
 import time
 from typing import Any, NamedTuple, Protocol
 
@@ -31,9 +30,9 @@ _REPEATS = 9
 _THOROUGH_SECONDS = 0.5
 
 
-def middle_half(samples: list[float]) -> list[float]:
-    quarter = (len(samples) + 1) // 4
-    return sorted(samples)[quarter : len(samples) - quarter]
+def faster_half(samples: list[float]) -> list[float]:
+    """Whatever else the machine does can only slow a kernel down."""
+    return sorted(samples)[: (len(samples) + 1) // 2]
 
 
 def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[list[float], str]:
@@ -52,7 +51,7 @@ def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[l
     samples = timer.sample(launch, 1, 1)
     if samples[0] < max(windows.brief, _HOPELESS * fastest):
         samples = sample(windows.brief, samples[0], 3)
-    if (estimate := statistics.median(samples)) < _CONTENDER * fastest:
+    if (estimate := min(samples)) < _CONTENDER * fastest:
         repeats = max(3, min(_REPEATS, int(_THOROUGH_SECONDS / max(estimate, 1e-8))))
         samples = sample(windows.thorough, estimate, repeats)
-    return middle_half(samples), timer.name
+    return faster_half(samples), timer.name

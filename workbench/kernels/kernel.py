@@ -43,10 +43,14 @@ class Launch:
         if self.registers is not None:
             figures["registers"] = f"{self.registers} per thread"
         if self.shared_bytes is not None:
-            figures["shared memory"] = f"{wording.size(self.shared_bytes)} per block"
+            figures["shared"] = f"{wording.size(self.shared_bytes)} per block"
         if self.spill_bytes:
             figures["spills"] = f"{wording.size(self.spill_bytes)} per thread"
         return figures
+
+    @property
+    def summary(self) -> str:
+        return " · ".join(f"{name} {value}" for name, value in self.figures().items())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,12 +110,8 @@ class Kernel:
 
         language = self.languages[0]
         launches = (
-            markup.tag("p", markup.tag("b", launch.name), ": ", _in_a_line(launch.figures()))
+            markup.tag("p", markup.tag("b", launch.name), ": ", launch.summary)
             for launch in self.launches
         )
         remarks = (markup.tag("p", text) for text in (self.problem, self.note) if text)
         return markup.join(*remarks, *launches, highlight.listing(self.text(language), language))
-
-
-def _in_a_line(figures: Mapping[str, str]) -> str:
-    return " · ".join(f"{name} {value}" for name, value in figures.items())

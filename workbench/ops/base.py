@@ -62,15 +62,14 @@ def declare_dtype() -> Any:
     return declare_choice(DTYPES, "type of the data and the weight; int8 sums into int32")
 
 
-@dataclass(frozen=True, repr=False)
 class Op(ABC):
-    """One operator with fixed shapes. It is checked when it is made, and cannot be changed."""
+    """One operator with fixed shapes. Each is a frozen dataclass, checked when it is made."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
-    if TYPE_CHECKING:
-        data: Shape = dataclasses.field(init=False)
-        weight: Shape = dataclasses.field(init=False)
-        dtype: str = dataclasses.field(init=False)
+    data: Shape
+    weight: Shape
+    dtype: str
 
     def __post_init__(self) -> None:
         for field in self.fields():

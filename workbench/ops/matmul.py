@@ -43,4 +43,5 @@ class Dense(Op):
         return "dense", {"out_dtype": self.output_dtype}
 
     def reference(self, data: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return data.astype("float64") @ weight.astype("float64").T
+        product: np.ndarray = data.astype("float64") @ weight.astype("float64").T
+        return product

@@ -18,9 +18,9 @@ def untuned(task: int, outcome: Outcome) -> Event:
     return {"event": "untuned", "task": task, **_result(outcome)}
 
 
-def measured(task: int, config: Config, outcome: Outcome, screened: int = 0) -> Event:
-    figures = {"cost": round(outcome.cost, 4), "screened": screened}
-    return {"event": "measured", "task": task, "config": config.to_dict(), **_result(outcome)} | figures
+def measured(trial: int, task: int, config: Config, outcome: Outcome, screened: int = 0) -> Event:
+    what = {"event": "measured", "trial": trial, "task": task, "config": config.to_dict()}
+    return what | _result(outcome) | {"cost": round(outcome.cost, 4), "screened": screened}
 
 
 def retimed(trial: int, timing: Timing) -> Event:

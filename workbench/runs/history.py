@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from workbench.engine.outcome import Outcome, Timing
 from workbench.runs.events import Event
@@ -22,6 +23,7 @@ def fastest(trials: Iterable[Trial | None]) -> Trial | None:
 class History:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = tasks
+        self._places: dict[int, int] = {}  # Stored numbers differ from ours after a damaged line.
         self.trials: list[Trial] = []
         self.leader: Trial | None = None  # The fastest that is not known to be wrong.
         self.confirmed: Trial | None = None  # The fastest that is known to be right.
@@ -75,12 +77,17 @@ class History:
         )
         if trial.ok and trial.timing is None:
             raise ValueError("a valid trial has no time")
+        if event["trial"] in self._places:
+            raise ValueError(f"trial {event['trial']} was given before")
         self.screened = int(event["screened"])
+        self._places[event["trial"]] = trial.number
         self.trials.append(trial)
         self.leader = fastest([self.leader, trial])
         self.ending = self.problem = None  # A user's own tuner can carry on after its end.
 
-    def _revise(self, number: int, **changes: object) -> None:
-        self.trials[number] = dataclasses.replace(self.trials[number], **changes)  # type: ignore[arg-type]
+    def _revise(self, stored_number: int, **changes: Any) -> None:
+        if (number := self._places.get(stored_number)) is None:
+            raise ValueError(f"there is no trial {stored_number}")
+        self.trials[number] = dataclasses.replace(self.trials[number], **changes)
         self.leader = fastest(self.trials)
         self.confirmed = fastest(trial for trial in self.trials if trial.verified)

@@ -24,7 +24,9 @@ PathLike = str | os.PathLike[str]
 def _text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise StorageError(f"{path} is larger than the limit of {wording.size(MAX_FILE_BYTES)}.")
+            raise StorageError(
+                f"{path} is larger than the limit of {wording.size(MAX_FILE_BYTES)}."
+            )
         data = path.read_bytes()
     except OSError as error:
         raise StorageError(f"Cannot read {path}: {error.strerror}.") from error
@@ -107,14 +109,14 @@ def saved_folders(folder: PathLike | None = None) -> list[Path]:
 
 class RunList(list[Run]):
     def _repr_html_(self) -> str:
-        rows = [(i, *summary(run)) for i, run in enumerate(self)]
-        return markup.table(rows, ("", *SUMMARY_COLUMNS))
+        rows = [(i, *listed(run)) for i, run in enumerate(self)]
+        return markup.table(rows, ("", *LIST_COLUMNS))
 
 
-SUMMARY_COLUMNS = ("started", "op", "device", "tuner", "trials", "best", "state")
+LIST_COLUMNS = ("started", "op", "device", "tuner", "trials", "best", "state")
 
 
-def summary(run: Run) -> tuple[str, ...]:
+def listed(run: Run) -> tuple[str, ...]:
     task, best = run.tasks[0], run._history.best
     return (
         time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run._header.started)),

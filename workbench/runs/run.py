@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +32,9 @@ class Run:
         self._unended = "interrupted"  # The state of a run that is idle and has no ending.
         self._clock: Callable[[], float] | None = None
         self._on_stop: Callable[[], None] = lambda: None
+        self._on_resume: list[
+            Callable[[], None]
+        ] = []  # A user's own tuner can go on after its end.
         self._searching = False
         self._idle = threading.Event()
         self._idle.set()
@@ -138,6 +140,8 @@ class Run:
         self._on_stop, self._searching = on_stop, True
         self._idle.clear()
         self._version += 1
+        while self._on_resume:
+            self._on_resume.pop()()
 
     def _start_clock(self, speed: float = 1.0) -> None:
         started, before = time.monotonic(), self._history.elapsed
@@ -159,15 +163,6 @@ class Run:
         self._searching, self._activity, self._on_stop = False, None, lambda: None
         self._idle.set()
         self._version += 1
-
-    def _why_nothing_valid(self) -> str:
-        trials = self.trials
-        if not trials:
-            return "No trial ended within the budget. Allow more time."
-        examples = {trial.state: trial.reason for trial in reversed(trials)}
-        counts = Counter(trial.state for trial in trials).most_common()
-        reasons = "; ".join(f"{n:,} {state.label} ({examples[state]})" for state, n in counts)
-        return f"No valid kernel in {wording.count(len(trials), 'trial')}: {reasons}."
 
     def __repr__(self) -> str:
         best = self._history.best

@@ -106,7 +106,9 @@ class Writer:
     def _update_log(self, events: list[Event]) -> None:
         """TVM takes a log's fastest record, so a trial found wrong has to be rewritten."""
         trials = self.run._history.trials
-        if any(e["event"] == "retimed" or (e["event"] == "checked" and not e["timing"]) for e in events):
+        if any(
+            e["event"] == "retimed" or (e["event"] == "checked" and not e["timing"]) for e in events
+        ):
             _replace(self._folder / LOG, "".join(autotvm_log.line(self._header, t) for t in trials))
         elif added := sum(event["event"] == "measured" for event in events):
             with (self._folder / LOG).open("a", encoding="utf-8") as log:

@@ -133,6 +133,6 @@ class Encoding:
 def _level_sets(arity: int) -> np.ndarray:
     """A column for each level alone, then for each set of two or more of the inner levels."""
     inner = range(max(1, arity - 3), arity)
-    sets = [(level,) for level in range(arity)]
+    sets: list[tuple[int, ...]] = [(level,) for level in range(arity)]
     sets += [chosen for n in (2, 3) for chosen in itertools.combinations(inner, n)]
     return np.array([[level in chosen for chosen in sets] for level in range(arity)], np.float32)

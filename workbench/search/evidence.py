@@ -45,7 +45,7 @@ class Samples:
 
 
 class Times(Samples):
-    """Also keeps the fastest ever, and the opening, which shows what is bad. Failure is infinity."""
+    """Also keeps the fastest, and the opening, which shows what is bad. Failure is infinity."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -56,9 +56,7 @@ class Search:
             raise IndexError("every config has been tried")
         index = self._take(self._first)
         if index is None and self._informed and self._rng.random() > _EXPLORE:
-            if self._plan_is_stale or (index := self._take(self._plan)) is None:
-                self._replan()
-                index = self._take(self._plan)
+            index = self._planned()
         while index is None and (index := self._take(self._guesses)) is None:
             self._guess()
         self._asked.add(index)
@@ -84,6 +82,12 @@ class Search:
     def _plan_is_stale(self) -> bool:
         return self._told - self._told_at_plan >= min(2 + self._told // 16, 16)
 
+    def _planned(self) -> int | None:
+        if self._plan_is_stale or (index := self._take(self._plan)) is None:
+            self._replan()
+            return self._take(self._plan)
+        return index
+
     def _take(self, queue: deque[int]) -> int | None:
         while queue:
             if (index := queue.popleft()) not in self._asked:
@@ -99,7 +103,9 @@ class Search:
         positions = np.array([earlier.space.position(i) for i in earlier.indices], dtype=np.int64)
         self._recalled.append((encoding.features(positions), seconds.min() / seconds))
         for position in positions[np.argsort(seconds)[:4]]:
-            self._first.append(self.space.index(self._encoding.nearest(encoding, position).tolist()))
+            self._first.append(
+                self.space.index(self._encoding.nearest(encoding, position).tolist())
+            )
 
     def _untried(self) -> np.ndarray:
         """Every untried config of a small space, or a sample of a large one's."""
@@ -171,7 +177,8 @@ class Search:
 
     def _breed(self, ranked: np.ndarray) -> np.ndarray:
         odds = 1 / (3 + np.arange(len(ranked)))
-        mothers, fathers = ranked[self._rng.choice(len(ranked), (2, _BROOD), p=odds / odds.sum())]
+        pairs = ranked[self._rng.choice(len(ranked), (2, _BROOD), p=odds / odds.sum())]
+        mothers, fathers = pairs[0], pairs[1]
         crossed = (self._rng.random((_BROOD, 1)) < 0.25) & (self._rng.random(mothers.shape) < 0.5)
         brood = self._encoding.mutate(self._rng, np.where(crossed, fathers, mothers))
         brood[: _BROOD // 3] = self._encoding.mutate(self._rng, brood[: _BROOD // 3])

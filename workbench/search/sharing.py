@@ -17,7 +17,7 @@ class Standing:
     @property
     def hope(self) -> float:
         """A time that it may yet reach. The fewer its trials, the more room there is."""
-        return self.best_seconds / (1 + 12 / (8 + self.finished) ** 0.8)
+        return self.best_seconds / (1 + 12 / math.pow(8 + self.finished, 0.8))
 
     @property
     def spent(self) -> float:

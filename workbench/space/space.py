@@ -89,5 +89,7 @@ class Space:
 
         rows = [(k.name, k.meaning, f"{k.size:,}", choices(k)) for k in self.knobs]
         product = " × ".join(f"{knob.size:,}" for knob in self.knobs)
-        total = markup.tag("p", f"{product} = ", markup.tag("b", wording.count(self.size, "config")))
+        total = markup.tag(
+            "p", f"{product} = ", markup.tag("b", wording.count(self.size, "config"))
+        )
         return markup.join(markup.table(rows, ("knob", "what it does", "count", "choices")), total)

@@ -22,6 +22,7 @@ def resolve(target: object) -> Target:
     """`target` is "cpu", "gpu", a preset, a TVM target or its string, or None for the default."""
     if isinstance(target, Target):
         return target
+    client.start()  # It loads while the driver is being asked about its cards.
     text = " ".join(str(default_target() if target is None else target).split())
     if not text or len(text) > MAX_TEXT:
         raise InputError("target", "is empty" if not text else f"longer than {MAX_TEXT} characters")

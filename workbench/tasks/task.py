@@ -33,7 +33,9 @@ class Task:
     custom: bool = False  # Whether its template is the user's own, and not part of TVM.
     _template: str | None = None  # That template, pickled. It is never stored.
 
-    def kernel(self, config: int | Mapping[str, Any] | None = None, *, check: bool = True) -> Kernel:
+    def kernel(
+        self, config: int | Mapping[str, Any] | None = None, *, check: bool = True
+    ) -> Kernel:
         """The code for a config, given as an index or as knob values; by default, untuned.
 
         A config that cannot run raises InvalidConfigError. With `check=False` it gives its code

@@ -1,7 +1,7 @@
 """Starts runs, and sees them through to a checked best."""
 
 TUNERS = {
-    "fast": "a model guides it from the first trials",
+    "fast": "guided by a model",
     "xgb": "AutoTVM's XGBTuner",
     "ga": "AutoTVM's genetic algorithm",
     "random": "AutoTVM's random search",

@@ -49,8 +49,8 @@ class LiveCallback:
         self._tuner, self._thread = tuner, threading.current_thread()
         self.run._say(None)
         for trial, result in zip(inputs, results, strict=True):
-            config = self._task.space[trial.config.index]
-            self._writer.record(events.measured(0, config, adopting.outcome_of(result)))
+            number, config = len(self.run._history.trials), self._task.space[trial.config.index]
+            self._writer.record(events.measured(number, 0, config, adopting.outcome_of(result)))
         left = tuner.ttl or 0
         self.run._expected_trials = len(self.run._history.trials) + max(left, 0)
         if self._stop_asked:

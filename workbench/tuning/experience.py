@@ -36,9 +36,11 @@ def gather(tasks: Sequence[Task], device: str) -> list[Message]:
     gathered = []
     for place, task in enumerate(tasks):
         similar = [item for item in saved if _distance(task, item[1]) < math.inf]
-        similar.sort(key=lambda item: _distance(task, item[1]))  # noqa: B023
+        similar.sort(key=lambda item: _distance(task, item[1]))
         found = filter(None, (_trials_of(*item) for item in similar))
-        gathered += [one | {"task": place} for _, one in zip(range(_RUNS_USED), found, strict=False)]
+        gathered += [
+            one | {"task": place} for _, one in zip(range(_RUNS_USED), found, strict=False)
+        ]
     return gathered
 
 

@@ -13,11 +13,12 @@ from workbench.targets import host
 from workbench.targets.device import Device
 from workbench.tasks import Task
 
-_CONTENDERS = 4
+_CONTENDERS = range(3, 13)  # As many as can be built at once, within these bounds.
 _WITHIN = 1.05
 _PLAYOFFS = 3
 _STRIKES = 3  # Wrong results, with no right one, after which a template is not believed.
-_CHECKING_SHARE = 0.1  # Of the machine's cores, while the search is going on.
+_UNTUNED_RETIMINGS, _QUICK = 3, 0.05
+_CHECKING_SHARE = 0.15  # Of the machine's cores, while the search is going on.
 
 
 class Referee:
@@ -32,8 +33,11 @@ class Referee:
         self._history = writer.run._history
         self._as_in_relay = as_in_relay
         self._on_distrust = on_distrust
-        self._measurer = Measurer(devices[:1], builders=max(2, min(_CONTENDERS, host.cores())))
+        self._contenders = min(max(host.cores(), _CONTENDERS[0]), _CONTENDERS[-1])
+        self._measurer = Measurer(devices[:1], builders=self._contenders + 1)
         self._pending: tuple[Trial, Future[Outcome]] | None = None
+        self._untuned: Future[Outcome] | None = None
+        self._untuned_retimings = 0
         self._rest_until = 0.0
         self._distrusted: dict[Task, Outcome] = {}
 
@@ -52,13 +56,17 @@ class Referee:
             if leader is None or leader.retimed or not wanted():
                 return
             bar = _WITHIN * (leader.seconds or 0)
-            close = [t for t in self._history.trials if t.seconds and t.seconds <= bar and not t.retimed]
-            contenders = sorted(close, key=lambda trial: trial.seconds or 0)[:_CONTENDERS]
+            close = [
+                t for t in self._history.trials if t.seconds and t.seconds <= bar and not t.retimed
+            ]
+            contenders = sorted(close, key=lambda trial: trial.seconds or 0)[: self._contenders]
             futures = [
                 self._measurer.measure(t.task._for_engine(), t.config.to_dict(), thorough=True)
                 for t in contenders
             ]
-            timings = [(t.number, f.result().timing) for t, f in zip(contenders, futures, strict=True)]
+            timings = [
+                (t.number, f.result().timing) for t, f in zip(contenders, futures, strict=True)
+            ]
             self._writer.record(*(events.retimed(n, timing) for n, timing in timings if timing))
 
     def settle(self) -> None:
@@ -84,13 +92,35 @@ class Referee:
             return
         task = self._as_in_relay(leader.task)
         assert task.op is not None
-        future = self._measurer.check(task._for_engine(), leader.config.to_dict(), task.op.to_dict())
+        future = self._measurer.check(
+            task._for_engine(), leader.config.to_dict(), task.op.to_dict()
+        )
         self._pending = leader, future
+        self._retime_untuned()
+
+    def _retime_untuned(self) -> None:
+        """One disturbed measurement of the untuned kernel would flatter the whole run."""
+        task, seconds = self._history.untuned_task, self._writer.run.untuned_seconds
+        due = self._untuned is None and self._untuned_retimings < _UNTUNED_RETIMINGS
+        if due and task and seconds and seconds < _QUICK:
+            self._untuned = self._measurer.measure(task._for_engine(), None, thorough=True)
+            self._untuned_retimings += 1
+
+    def _conclude_untuned(self) -> None:
+        run, future, self._untuned = self._writer.run, self._untuned, None
+        if (
+            future
+            and (timing := future.result().timing)
+            and timing.seconds < (run.untuned_seconds or 0)
+        ):
+            place = run.tasks.index(self._history.untuned_task or run.tasks[0])
+            self._writer.record(events.untuned(place, future.result()))
 
     def _conclude(self) -> float:
         assert self._pending is not None
         (trial, future), self._pending = self._pending, None
         outcome = future.result()
+        self._conclude_untuned()
         if outcome.state not in (State.OK, State.WRONG):
             outcome = Outcome(outcome.state, f"in a real build of the op, {outcome.reason}")
         self._writer.record(events.checked(trial.number, outcome))

@@ -18,7 +18,7 @@ from workbench.engine.outcome import Outcome
 from workbench.engine.wire import Message
 from workbench.errors import InputError, StorageError
 from workbench.ops import Op
-from workbench.runs import Run, events
+from workbench.runs import Run, events, summary
 from workbench.runs.header import Budget, Header
 from workbench.runs.writer import Writer
 from workbench.targets import host
@@ -79,7 +79,9 @@ def start(
         raise InputError("tuner", wording.unknown("tuner", tuner, TUNERS))
     if seed is not None and not (isinstance(seed, int) and seed >= 0):
         raise InputError("seed", f"needs a whole number from zero up, not {wording.quoted(seed)}")
-    budget = Budget(DEFAULT_SECONDS if seconds is trials is None else seconds, trials, early_stopping)
+    budget = Budget(
+        DEFAULT_SECONDS if seconds is trials is None else seconds, trials, early_stopping
+    )
     described = [task._for_engine() for task in tasks]
     devices = local_devices(tasks[0].target, gpus)
     if op := tasks[0].op:
@@ -110,7 +112,7 @@ def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> N
     elif run._history.best or (stopped and not run.trials):
         ending = events.ended("stopped" if stopped else "finished")
     else:
-        ending = events.ended("stopped" if stopped else "failed", run._why_nothing_valid())
+        ending = events.ended("stopped" if stopped else "failed", summary.why_nothing_valid(run))
     with contextlib.suppress(StorageError):  # The run in memory has its ending all the same.
         writer.record(ending)
     writer.close()
@@ -165,7 +167,9 @@ class _Session:
         search: Future[None] = Future()
         threading.Thread(target=self._drive, args=(self._driver, search), daemon=True).start()
         seconds = self.run._header.budget.seconds
-        with contextlib.closing(Referee(self._writer, self._devices, on_distrust=self._drop)) as referee:
+        with contextlib.closing(
+            Referee(self._writer, self._devices, on_distrust=self._drop)
+        ) as referee:
             while self.run.running and not search.done() and self.run.elapsed < (seconds or 1e30):
                 referee.poll()
                 time.sleep(0.02)
@@ -213,7 +217,10 @@ class _Session:
                 self._writer.record(events.untuned(task, outcome))
             else:
                 config = self.run.tasks[task].space[event["index"]]
-                self._writer.record(events.measured(task, config, outcome, event["screened"]))
+                number = len(self.run._history.trials)
+                self._writer.record(
+                    events.measured(number, task, config, outcome, event["screened"])
+                )
                 self.run._say(None)
 
     def _drop(self, task: Task) -> None:

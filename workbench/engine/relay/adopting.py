@@ -38,7 +38,9 @@ def _op_of(name: str, args: Any) -> ops.Op | None:
         if name.startswith("dense_") and rest[0] is None:
             op: ops.Op = ops.dense(data, weight, dtype)
         elif "conv2d_nchw" in name.lower():
-            op = ops.conv2d(data, weight, *rest[:3], groups=data[1] // weight[1], dtype=dtype)
+            strides, padding, dilation, *_ = rest
+            groups = data[1] // weight[1]
+            op = ops.conv2d(data, weight, strides, padding, dilation, groups, dtype=dtype)
         else:
             return None
     except (InputError, ValueError, TypeError, IndexError):

@@ -1,9 +1,13 @@
 """Turns a config into a library for a runner to load."""
 
 import contextlib
+import fcntl
+import json
+import random
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +19,12 @@ from workbench import ops
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.relay import bridge, cuda_backend, extraction, footprint, templates
+from workbench.engine.relay import bridge, cuda_backend, extraction, footprint, splitting, templates
 from workbench.errors import EngineError, InvalidConfigError, UnavailableError
 from workbench.ops import comparison
 from workbench.targets import limits
+
+_FIXED_SECONDS = 60
 
 
 @dataclass
@@ -99,12 +105,12 @@ def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:
     return extents
 
 
-def _export(module: tvm.runtime.Module, folder: str) -> str:
+def _export(module: tvm.runtime.Module, stem: Path) -> str:
     if cxx := bridge.compiler():
-        path = Path(folder, "kernel.so")
-        module.export_library(str(path), cc=cxx[0], workspace_dir=folder)
+        path = stem.with_suffix(".so")
+        module.export_library(str(path), cc=cxx[0], workspace_dir=str(stem.parent))
     else:  # With no linker, the runner compiles the module in memory.
-        path = Path(folder, "kernel.ll")
+        path = stem.with_suffix(".ll")
         module.save(str(path))
     return str(path)
 
@@ -120,24 +126,65 @@ def _failure(error: Exception) -> wire.Message:
 def build_kernel(
     task: wire.Message, config: wire.Message | None, folder: str, seconds: float
 ) -> wire.Message:
-    """Where the library is and what it takes, or else the Outcome that ends this trial."""
+    """The libraries to call in turn and what they take, or the Outcome that ends this trial."""
     needs: dict[str, int] = {}
     try:
         with worker.work_limit(seconds):
             plan = schedule(task, config)
-            needs = plan.footprint
-            if plan.problem:
-                return Outcome(State.INVALID, plan.problem, footprint=needs, screened=True).to_dict()
-            with generating(plan.target), plan.target:
-                module = tvm.build(plan.schedule, plan.tensors, plan.target, name="main")
-        library = _export(module, folder)
+        needs = plan.footprint
+        if plan.problem:
+            return Outcome(State.INVALID, plan.problem, footprint=needs, screened=True).to_dict()
+        if needs.get("kernels", 1) > 1 and (parts := splitting.split(plan.schedule, plan.tensors)):
+            tensors, libraries = parts.buffers, _build_parts(task, plan, parts, folder, seconds)
+        else:
+            library = Path(folder, "kernel")
+            tensors, libraries = plan.tensors, [_build(plan, plan.schedule, library, seconds)]
     except Exception as error:
         return {**_failure(error), "footprint": needs}
-    tensors = [(templates.plain(tensor.shape), str(tensor.dtype)) for tensor in plan.tensors]
-    return {"library": library, "tensors": tensors, "footprint": needs}
+    shapes = [(templates.plain(tensor.shape), str(tensor.dtype)) for tensor in tensors]
+    return {"libraries": libraries, "tensors": shapes, "footprint": needs}
 
 
-class _OneRecord(autotvm.task.ApplyHistoryBest):  # type: ignore[misc]
+def _build(plan: Scheduled, what: Any, library: Path, seconds: float) -> str:
+    with worker.work_limit(seconds), generating(plan.target), plan.target:
+        module = tvm.build(what, plan.tensors, plan.target, name="main")
+    return _export(module, library)
+
+
+@lru_cache(maxsize=16)
+def _untuned_parts(task_json: str) -> set[int]:
+    """A kernel that a config has in common with the untuned one does not depend on the knobs."""
+    try:
+        plan = schedule(json.loads(task_json), None)
+        parts = splitting.split(plan.schedule, plan.tensors)
+    except Exception:  # A template need not work untuned.
+        return set()
+    return set(map(tvm.ir.structural_hash, parts.functions if parts else ()))
+
+
+def _build_parts(
+    task: wire.Message, plan: Scheduled, parts: splitting.Split, folder: str, seconds: float
+) -> list[str]:
+    fixed = _untuned_parts(json.dumps(task))
+    hashes = [tvm.ir.structural_hash(function) for function in parts.functions]
+    libraries = {}
+    # The trial's own kernel goes first, while another worker may be building the fixed ones.
+    for place in sorted(range(len(hashes)), key=lambda i: (hashes[i] in fixed, random.random())):
+        function = parts.functions[place]
+        if hashes[place] not in fixed:
+            libraries[place] = _build(plan, function, Path(folder, f"kernel{place}"), seconds)
+            continue
+        kept = Path(folder).with_name(f"fixed-{plan.target.arch}-{hashes[place] % 2**64:x}.so")
+        with kept.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not kept.exists():
+                limit = max(seconds, _FIXED_SECONDS)
+                Path(_build(plan, function, Path(folder, "fixed"), limit)).replace(kept)
+        libraries[place] = str(kept)
+    return [libraries[place] for place in range(len(hashes))]
+
+
+class _OneRecord(autotvm.task.ApplyHistoryBest):
     """A log of one record, which notes whether the build took it."""
 
     def __init__(self, task: autotvm.task.Task, entity: Any) -> None:
@@ -173,7 +220,7 @@ def build_op(
             raise EngineError("relay.build never asked for this task's config")
         constants = Path(folder, "constants.params")
         tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
-        library = _export(built.get_lib(), folder)
+        library = _export(built.get_lib(), Path(folder, "op"))
     except Exception as error:
         return _failure(error)
     return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}

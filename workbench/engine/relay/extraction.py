@@ -38,7 +38,9 @@ def parse_target(text: str) -> wire.Message:
 def _check_mcpu(target: tvm.target.Target) -> None:
     """LLVM takes a name that it does not know as a request for generic code."""
     triple = target.attrs.get("mtriple", codegen.llvm_get_system_triple())
-    known = list(map(str, codegen.llvm_get_cpu_archlist(tvm.target.Target(f"llvm -mtriple={triple}"))))
+    known = list(
+        map(str, codegen.llvm_get_cpu_archlist(tvm.target.Target(f"llvm -mtriple={triple}")))
+    )
     if target.mcpu and target.mcpu not in known:
         guess = wording.unknown("-mcpu", target.mcpu, known).split(" Choose from")[0]
         raise InputError("target", f"for {triple}, {guess}")

@@ -29,7 +29,7 @@ _MOST_SCREENED = 500
 _LEAST_BUILD_SECONDS = 1.5
 
 
-class FastTuner(autotvm.tuner.Tuner):  # type: ignore[misc]
+class FastTuner(autotvm.tuner.Tuner):
     """An AutoTVM tuner that a model guides from its first few trials.
 
     With `workbench.measure_option()` it builds, measures and fits at once, and calls back after
@@ -86,7 +86,9 @@ class FastTuner(autotvm.tuner.Tuner):  # type: ignore[misc]
                 by_shape.setdefault(frozen(trial.task.args), []).append(measured)
         for args, records in by_shape.items():
             if len(records) >= min_seed_records:
-                space = templates.space_of(autotvm.task.create(self.task.name, args, self.task.target))
+                space = templates.space_of(
+                    autotvm.task.create(self.task.name, args, self.task.target)
+                )
                 known = [(index, seconds) for index, seconds in records if index < space.size]
                 self._recall(Experience(space, [r[0] for r in known], [r[1] for r in known]))
 
@@ -120,8 +122,12 @@ class FastTuner(autotvm.tuner.Tuner):  # type: ignore[misc]
 
     def _build_seconds(self, most: float) -> float:
         """Good kernels seldom build slowly. The limit eases where it cuts off most of them."""
-        eased = _LEAST_BUILD_SECONDS * (self._cut_off + 3) / (self._standing.finished - self._cut_off + 3)
-        return min(most, max(_LEAST_BUILD_SECONDS, eased, 3 * self._cost_of_best))
+        eased = (
+            _LEAST_BUILD_SECONDS
+            * (self._cut_off + 3)
+            / (self._standing.finished - self._cut_off + 3)
+        )
+        return min(most, max(_LEAST_BUILD_SECONDS, eased, 1.5 * self._cost_of_best))
 
     def _learn_footprint(self, index: int, outcome: Outcome) -> None:
         if needs := outcome.footprint:

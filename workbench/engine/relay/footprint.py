@@ -1,4 +1,4 @@
-"""What a GPU schedule needs, read from its loop bounds: about a hundred times cheaper than lowering.
+"""What a GPU schedule needs, read from its loop bounds: far cheaper than lowering it.
 
 Every figure that can reject a config is a lower bound, so no config that would run is rejected.
 """
@@ -11,7 +11,7 @@ from tvm import te
 
 from workbench.targets import limits
 
-_INLINED = (2, 3)  # Values of a stage's attach_type.
+_AT_ROOT, _INLINED = 1, (2, 3)  # Values of a stage's attach_type.
 
 
 def _extent(bounds: Any, axis: tvm.tir.IterVar) -> int:
@@ -45,13 +45,14 @@ def _skipped(stage: te.Stage) -> bool:
 def measure(schedule: te.Schedule) -> tuple[dict[str, int], str | None]:
     """The largest needs among the schedule's stages, and the first limit that they break."""
     schedule = schedule.normalize()
-    bounds = dict(te.schedule.InferBound(schedule).items())
+    bounds = te.schedule.InferBound(schedule)
     stages = [s for s in schedule.stages if s.attach_type not in _INLINED and not _skipped(s)]
     shared = {stage.op: _bytes(bounds, stage) for stage in stages if stage.scope == "shared"}
     needs = {"threads": 1, "virtual_threads": 1, "shared_bytes": 0}
-    problem = None
+    problem, kernels = None, 0
     for stage in stages:
         bound = _bound_axes(bounds, stage)
+        kernels += bool(bound) and stage.attach_type == _AT_ROOT
         grid, block = (
             [dict(bound).get(f"{level}.{axis}", 1) for axis in "xyz"]
             for level in ("blockIdx", "threadIdx")
@@ -65,4 +66,4 @@ def measure(schedule: te.Schedule) -> tuple[dict[str, int], str | None]:
         }
         needs = {name: max(amount, found[name]) for name, amount in needs.items()}
         problem = problem or limits.exceeded(grid, block, found["shared_bytes"])
-    return needs, problem
+    return needs | {"kernels": kernels}, problem

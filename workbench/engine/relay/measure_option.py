@@ -15,7 +15,7 @@ from workbench.engine.relay import templates
 from workbench.engine.wire import Message
 
 
-class Result(autotvm.MeasureResult):  # type: ignore[misc]
+class Result(autotvm.MeasureResult):
     """AutoTVM's result, with what it has no place for: the reason, the timer and the device."""
 
     outcome: Outcome
@@ -29,7 +29,7 @@ def to_result(outcome: Outcome) -> Result:
     return result
 
 
-class PoolBuilder(Builder):  # type: ignore[misc]
+class PoolBuilder(Builder):
     """Hands each config to the measurer, which runs it as soon as it is built."""
 
     def __init__(self, open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: float):
@@ -51,7 +51,7 @@ class PoolBuilder(Builder):  # type: ignore[misc]
         ]
 
 
-class PoolRunner(Runner):  # type: ignore[misc]
+class PoolRunner(Runner):
     """Collects the results. `on_result` hears of each one without waiting for its batch."""
 
     def __init__(self, on_result: Callable[[Any, Result], None] | None = None) -> None:

@@ -9,7 +9,7 @@ import tvm
 from tvm import autotvm
 from tvm.contrib import nvcc
 
-from workbench.cuda import cards, toolkit
+from workbench.cuda import toolkit
 from workbench.engine import wire
 from workbench.engine.relay import building, cuda_backend, extraction, reading, running, tuning
 
@@ -35,7 +35,6 @@ autotvm.GLOBAL_SCOPE.silent = True
 # TVM's first error reads its symbol table, for a quarter of a second. Spare each worker that.
 with contextlib.suppress(ValueError, tvm.TVMError):
     tvm.target.Target("llvm -no-such-option=1")
-cards.installed()  # Asked once, here, because most workers are shown no GPU.
 
 _FUNCTIONS: list[Callable[..., Any]] = [
     about,

@@ -30,7 +30,10 @@ def read_kernel(task: wire.Message, config: wire.Message | None, check: bool) ->
                 _add_cuda(kernel, plan)
             elif plan.target.kind.name == "llvm":
                 module = _build(plan)
-                kernel["texts"] |= {"asm": module.get_source("asm"), "llvm": module.get_source("ll")}
+                kernel["texts"] |= {
+                    "asm": module.get_source("asm"),
+                    "llvm": module.get_source("ll"),
+                }
             else:
                 kernel["note"] = f"The workbench shows only TIR for {plan.target.kind.name}."
         except UnavailableError as error:

@@ -21,13 +21,13 @@ from workbench.targets.device import Device
 
 
 class _Call(NamedTuple):
-    module: tvm.runtime.Module
+    modules: list[tvm.runtime.Module]  # Called in turn. Only GPU kernels come in several.
     function: str
     arguments: list[tvm.nd.NDArray]
 
     def bind(self) -> Callable[[], object]:
-        function = self.module[self.function]
-        return lambda: function(*self.arguments)
+        functions = [module[self.function] for module in self.modules]
+        return lambda: [function(*self.arguments) for function in functions]
 
 
 class _CpuTimer:
@@ -40,7 +40,8 @@ class _CpuTimer:
         launch.bind()()
 
     def sample(self, launch: _Call, calls: int, repeats: int) -> list[float]:
-        evaluate = launch.module.time_evaluator(launch.function, tvm.cpu(), calls, repeats)
+        (module,) = launch.modules
+        evaluate = module.time_evaluator(launch.function, tvm.cpu(), calls, repeats)
         return list(evaluate(*launch.arguments).results)
 
 
@@ -77,9 +78,14 @@ class _Bench:
         ):
             yield
 
+    def _launch(self, call: _Call) -> object:
+        return call if self.device.kind == "cpu" else call.bind()
+
+    def run_once(self, call: _Call) -> None:
+        self._timer.warm_up(self._launch(call))
+
     def time(self, call: _Call, scope: str, fastest: float | None) -> Timing:
-        launch = call if self.device.kind == "cpu" else call.bind()
-        windows = timing.WINDOWS[self.device.kind]
+        launch, windows = self._launch(call), timing.WINDOWS[self.device.kind]
         samples, timer = timing.take(self._timer, launch, windows, fastest or math.inf)
         where = f" #{self.device.ordinal}" if self.device.ordinal else ""
         return Timing(tuple(samples), timer, scope, self.device.name + where)
@@ -113,7 +119,9 @@ def run_kernel(
     bench = _bench(Device(**device))
     try:
         arguments = [bench.tensor(i, *tensor) for i, tensor in enumerate(built["tensors"])]
-        call = _Call(tvm.runtime.load_module(built["library"]), "main", arguments)
+        call = _Call(
+            [tvm.runtime.load_module(path) for path in built["libraries"]], "main", arguments
+        )
         call.bind()  # A module with no library is compiled here, before the clock starts.
         with bench.alone(seconds):
             return Outcome(State.OK, timing=bench.time(call, "kernel", fastest)).to_dict()
@@ -139,12 +147,12 @@ def run_op(
         output = executor.get_output(0)
         unwritten = np.iinfo(np.int32).min if whole.output_dtype == "int32" else np.nan
         output.copyfrom(np.full(output.shape, unwritten, output.dtype))
+        call = _Call([executor.module], "run", [])
         with bench.alone(seconds):
-            executor.run()
-            bench.handle.sync()
+            bench.run_once(call)
             if problem := comparison.mismatch(whole, output.numpy(), expected):
                 return Outcome(State.WRONG, problem).to_dict()
-            took = bench.time(_Call(executor.module, "run", []), "op", None)
+            took = bench.time(call, "op", None)
     except Exception as error:
         return _failure(error)
     return Outcome(State.OK, timing=took).to_dict()

@@ -83,7 +83,9 @@ def tune(
         tuners = [FastTuner(task, seed=seed + i) for i, task in enumerate(restored)]
         for earlier in experience:
             space = Space(tuple(Knob(**knob) for knob in earlier["knobs"]))
-            tuners[earlier["task"]]._recall(Experience(space, earlier["indices"], earlier["seconds"]))
+            tuners[earlier["task"]]._recall(
+                Experience(space, earlier["indices"], earlier["seconds"])
+            )
         builder.set_task(restored[0])
         reporter.pipeline = Pipeline(tuners, builder, [reporter])
         reporter.pipeline.run(trials, None, budget["early_stopping"])

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-deps
+
+.PHONY: run test lint lock
+
+run: $(VENV)/.installed
+	$(BIN)/tvm-workbench lab $(ARGS)
+
+test: $(VENV)/.installed-for-tests
+	scripts/install-browser
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml requirements/run.txt requirements/cuda12.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 10) <= sys.version_info < (3, 15) else \
+		"TVM needs Python 3.10 to 3.14. Name one: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --require-hashes -r requirements/run.txt
+	$(INSTALL) --no-build-isolation --editable .
+	if $(BIN)/python scripts/needs_cuda12.py; then \
+		$(INSTALL) --require-hashes -r requirements/cuda12.txt; fi
+	touch $@
+
+$(VENV)/.installed-for-tests: $(VENV)/.installed requirements/test.txt
+	$(INSTALL) --require-hashes -r requirements/test.txt
+	touch $@
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+UV ?= uv
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.10 --generate-hashes \
+	--no-header --no-annotate
+lock:
+	$(COMPILE) pyproject.toml --group build -o requirements/run.txt
+	$(COMPILE) --group test -c requirements/run.txt -o requirements/test.txt
+	$(COMPILE) --group cuda12 -o requirements/cuda12.txt

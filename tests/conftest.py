@@ -1,0 +1,50 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import workbench as wb
+from workbench.cuda import cards
+
+os.environ["TOPHUB_LOCATION"] = "NONE"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not cards.installed().cards:
+        pytest.skip(f"needs a GPU: {cards.installed().problem}")
+    if item.get_closest_marker("browser") and not browser_path():
+        reason = "needs Chromium on PATH; `make test` installs it where it has the right to"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+def browser_path():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@pytest.fixture(autouse=True)
+def runs_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVM_WORKBENCH_RUNS", str(tmp_path / "runs"))
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def no_gpu():
+    if cards.installed().cards:
+        pytest.skip("describes a machine with no GPU")
+
+
+@pytest.fixture(scope="session")
+def conv_task():
+    return wb.extract(wb.ops.conv2d((1, 8, 14, 14), (16, 8, 3, 3), padding=1), "cpu")[0]
+
+
+@pytest.fixture(scope="session")
+def finished(conv_task, tmp_path_factory):
+    """A real run on this CPU. Tests must not change its folder."""
+    out = tmp_path_factory.mktemp("finished")
+    return conv_task.tune(trials=12, seed=0, warm_start=False, out=out).wait()

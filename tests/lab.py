@@ -1,0 +1,159 @@
+"""Real JupyterLab, started by `tvm-workbench lab` on loopback and driven through Chromium."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+import uuid
+
+from conftest import browser_path
+from support import until
+
+NOTEBOOK = "jupyterapp.shell.currentWidget"
+_KERNEL = f"{NOTEBOOK}?.sessionContext?.session?.kernel"
+
+
+class Lab:
+    def __init__(self, page, folder, url):
+        self.page, self.folder, self._url = page, folder, url
+        self.path = None
+
+    def open(self, *cells):
+        """A new notebook with these cells, or with none the one that the workbench ships."""
+        shipped = self.folder / "workbench.ipynb"
+        notebook = json.loads(shipped.read_text())
+        (panel,) = notebook["cells"]
+        if cells:
+            notebook["cells"] = [panel | {"id": f"c{i}", "source": c} for i, c in enumerate(cells)]
+        self.open_copy(notebook)
+
+    def open_copy(self, notebook):
+        self.path = self.folder / f"{uuid.uuid4().hex[:8]}.ipynb"
+        self.path.write_text(json.dumps(notebook))
+        self.page.goto(self._url(f"lab/workspaces/{self.path.stem}/tree/{self.path.name}"))
+        self.wait_for_kernel()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            f"() => window.jupyterapp && {_KERNEL}?.connectionStatus === 'connected'"
+            f" && {_KERNEL}.status === 'idle' && !document.querySelector('#jupyterlab-splash')"
+        )
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "([n, a]) => jupyterapp.commands.execute(n, a).then(() => 0)", [name, arguments]
+        )
+
+    def start_cell(self, index):
+        self.page.evaluate(
+            f"i => {{ {NOTEBOOK}.content.activeCellIndex = i;"
+            " jupyterapp.commands.execute('notebook:run-cell'); }",
+            index,
+        )
+
+    def python(self, code):
+        """Runs code in the notebook's kernel, and returns what it printed."""
+        return self.page.evaluate(
+            f"""async code => {{
+                let text = "";
+                const future = {_KERNEL}.requestExecute({{ code }});
+                future.onIOPub = ({{ content }}) => (text += content.text ?? content.evalue ?? "");
+                await future.done;
+                return text.trim();
+            }}""",
+            code,
+        )
+
+    def save(self):
+        self.page.evaluate(f"{NOTEBOOK}.context.save()")
+        return json.loads(self.path.read_text())
+
+    def shut_down_kernel(self):
+        self.page.evaluate(f"{NOTEBOOK}?.sessionContext?.shutdown()")
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        self.page.wait_for_selector(
+            f"body[data-jp-theme-name='JupyterLab {name}']", state="attached"
+        )
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def field(self, name):
+        return self.page.locator(f".wb-field-{name}:visible").locator("input, select")
+
+    def press(self, label):
+        self.page.locator(f".wb-root button:text-is('{label}'):visible").click()
+
+    def tab(self, title):
+        self.page.locator(".wb-tabs .lm-TabBar-tab", has_text=title).click()
+
+    def chart(self, expression):
+        return self.page.evaluate(
+            f"(chart => {expression})(document.querySelector('.js-plotly-plot'))"
+        )
+
+    def points(self):
+        return self.page.locator(".js-plotly-plot .subplot.xy .trace").first.locator(".point")
+
+    def click_point(self, place):
+        box = self.points().nth(place).bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        self.page.mouse.move(x - 1, y)
+        self.page.wait_for_selector(".hoverlayer .hovertext")
+        self.page.mouse.click(x, y)
+
+
+def _settings(home):
+    values = {
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }
+    for name, value in values.items():
+        path = home / "settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(value))
+    folders = {
+        "JUPYTER_CONFIG_DIR": "config",
+        "JUPYTER_DATA_DIR": "data",
+        "JUPYTER_RUNTIME_DIR": "runtime",
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+        "IPYTHONDIR": "ipython",
+    }
+    return {name: str(home / folder) for name, folder in folders.items()}
+
+
+@contextlib.contextmanager
+def running(home, width=1280, height=960, scale=1):
+    from playwright.sync_api import sync_playwright
+
+    token, log = secrets.token_hex(16), home / "server.log"
+    environment = os.environ | _settings(home) | {"JUPYTER_TOKEN": token, "TVM_WORKBENCH_RUNS": ""}
+    command = [sys.executable, "-m", "workbench", "lab", "--no-browser", "--expose-app-in-browser"]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output)
+    try:
+        until(lambda: "is running at" in log.read_text() or server.poll() is not None)
+        assert server.poll() is None, log.read_text()
+        base = json.loads(next((home / "runtime").glob("jpserver-*.json")).read_text())["url"]
+        assert base.startswith("http://127.0.0.1:")
+        with sync_playwright() as playwright:
+            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(executable_path=browser_path(), args=[offline])
+            viewport = {"width": width, "height": height}
+            page = browser.new_page(viewport=viewport, device_scale_factor=scale)
+            page.set_default_timeout(90_000)
+            page.on("dialog", lambda dialog: dialog.accept())
+            yield Lab(
+                page, home / "workbench-notebooks", lambda path: f"{base}{path}?token={token}"
+            )
+            browser.close()
+    finally:
+        server.terminate()
+        try:
+            server.wait(20)
+        except subprocess.TimeoutExpired:
+            server.kill()

@@ -1,0 +1,208 @@
+"""The panel in real JupyterLab."""
+
+import json
+import re
+
+import lab as jupyterlab
+import psutil
+import pytest
+from support import alive, until
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with jupyterlab.running(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
+@pytest.fixture
+def lab(server):
+    yield server
+    server.shut_down_kernel()
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=90_000)
+    return expect
+
+
+def test_pick_tune_watch_stop_click_and_read_cuda(lab, expect):
+    page = lab.page
+    lab.open()
+    lab.start_cell(0)
+    lab.field("preset").select_option("ResNet-18 C5")
+    expect(page.locator(".wb-root")).to_contain_text("1×128×28×28 float32 · 12.8 MFLOP")
+    lab.field("target").select_option("This CPU")
+    lab.field("seconds").fill("500")
+    lab.press("Tune")
+
+    until(lambda: lab.points().count() >= 3)
+    seen = lab.points().count()
+    until(lambda: lab.points().count() > seen)
+    expect(page.locator(".wb-status")).to_contain_text("s left")
+    assert lab.python("print(6 * 7)") == "42"
+    assert "untuned" in lab.chart("chart.data.map(trace => trace.name)")
+
+    area = page.locator(".nsewdrag").first.bounding_box()
+    whole = lab.chart("chart.layout.xaxis.range")
+    page.mouse.move(area["x"] + 20, area["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + area["height"] - 20, steps=5)
+    page.mouse.up()
+    until(lambda: lab.chart("chart.layout.xaxis.autorange") is False)
+    zoomed, seen = lab.chart("chart.layout.xaxis.range"), lab.chart("chart.data[0].x.length")
+    until(lambda: lab.chart("chart.data[0].x.length") > seen + 2)
+    assert lab.chart("chart.layout.xaxis.range") == zoomed != whole
+
+    lab.save()
+    page.reload()
+    until(lambda: lab.points().count() > seen)
+    lab.press("Stop")
+    expect(page.locator(".wb-status")).to_contain_text("stopped after")
+    expect(page.locator(".wb-headline")).to_contain_text("✓ matches numpy")
+    trials = int(page.locator(".wb-status").inner_text().split()[0])
+    assert lab.python("print(len(wb.list_runs()[0].trials))") == str(trials)
+
+    lab.press("by time")
+    until(lambda: "seconds" in lab.chart("chart.layout.xaxis.title.text"))
+    lab.press("by trial")
+    until(lambda: lab.chart("chart.layout.xaxis.title.text") == "trial")
+    number = lab.chart("chart.data[0].customdata[1]")
+    lab.click_point(1)
+    expect(page.locator(".wb-side h4")).to_have_text(re.compile(rf"Trial {number}\b"))
+    knob = lab.python(f"print(list(wb.list_runs()[0].trials[{number}].config['tile_oc']))")
+    expect(page.locator(".wb-side tr", has_text="tile_oc")).to_contain_text(knob)
+    lab.press("Read its code")
+    expect(page.locator(".wb-code:visible")).to_contain_text("T.prim_func")
+    lab.press("Assembly")
+    expect(page.locator(".wb-code:visible")).to_contain_text(".globl")
+
+    lab.field("target").select_option("NVIDIA A100 (sm_80)")
+    expect(page.locator(".wb-code:visible")).to_contain_text("__global__")
+    expect(page.locator(".wb-side")).to_contain_text("registers")
+    expect(page.locator(".wb-headline")).to_have_count(0)
+
+    lab.tab("Runs")
+    page.locator("[data-key]:visible").first.click()
+    expect(page.locator(".wb-status")).to_contain_text(f"{trials} trials")
+
+
+@pytest.mark.usefixtures("no_gpu")
+def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, expect):
+    page = lab.page
+    lab.open()
+    lab.start_cell(0)
+    lab.press("Show CUDA")
+    expect(page.locator(".wb-code:visible")).to_contain_text("__global__")
+    lab.press("Random")
+    expect(page.locator(".wb-side h4")).to_contain_text("Config")
+    page.get_by_placeholder("config index").fill("83")
+    page.keyboard.press("Enter")
+    expect(page.locator(".wb-side h4")).to_have_text("Config 83")
+    lab.tab("Space")
+    expect(page.locator(".wb-tabs")).to_contain_text("= 90,316,800 configs")
+
+    lab.press("Tune")
+    expect(page.locator(".wb-note")).to_contain_text("needs an NVIDIA GPU")
+    lab.press("Play a recording")
+    expect(page.locator(".wb-badge")).to_have_text("Recording")
+    expect(page.locator(".wb-spread")).to_contain_text("measured on NVIDIA")
+    until(lambda: lab.points().count() > 3)
+    lab.tab("Trials")
+    page.locator("[data-key]:visible").first.click()
+    expect(page.locator(".wb-side")).to_contain_text("registers")
+
+
+def test_bad_input_gets_a_message_beside_its_field(lab, expect):
+    page = lab.page
+    lab.open()
+    lab.start_cell(0)
+    lab.field("target").select_option("NVIDIA T4 (sm_75)")
+    for name, typed, words in [
+        ("weight", "64x32x3x3", "32 input channels"),
+        ("weight", "64x64x99x99", "larger than the 58×58"),
+        ("data", "<b>1</b>", "'<b>1</b>' is no whole number"),
+        ("data", "[1 64 9000 9000]", "has 16 GiB"),
+        ("strides", "-1", "1 or more"),
+        ("seconds", "soon", "above zero"),
+    ]:
+        before = lab.field(name).input_value()
+        lab.field(name).fill(typed)
+        expect(page.locator(f".wb-field-{name} .wb-error")).to_contain_text(words)
+        expect(page.locator("button.mod-primary")).to_be_disabled()
+        lab.field(name).fill(before)
+        expect(page.locator(".wb-error:visible")).to_have_count(0)
+    lab.field("op").select_option("dense")
+    lab.field("data").fill("(64, 768)")
+    expect(page.locator(".wb-root")).to_contain_text("64×768 float32")
+    expect(page.locator(".wb-tasks")).to_contain_text("dense_large_batch.gpu")
+    lab.field("target").select_option("TVM target string…")
+    lab.field("target-string").fill("cdua")
+    expect(page.locator(".wb-field-target-string .wb-error")).to_contain_text("Did you mean cuda")
+
+
+def test_the_code_tab_runs_and_a_saved_notebook_keeps_the_result(lab, expect):
+    page = lab.page
+    lab.open(
+        'import workbench as wb\npanel = wb.Workbench(wb.ops.dense("4x32", "8x32"), "cpu")\npanel'
+    )
+    lab.start_cell(0)
+    lab.field("trials").fill("4")
+    lab.press("Tune")
+    expect(page.locator(".wb-status")).to_contain_text("finished")
+    lab.tab("Code")
+    expect(page.locator(".wb-code:visible")).to_contain_text("trials=4")
+    script = page.locator(".wb-code:visible").inner_text()
+    assert lab.python(script) == lab.python("print(panel.trial.kernel.source)")
+
+    knobs = lab.python("print(panel.run.best.config)")
+    expect(page.locator(".wb-snapshot")).to_be_hidden()
+    notebook = lab.save()
+    assert len(json.dumps(notebook)) < 50_000
+    assert knobs in "".join(notebook["cells"][0]["outputs"][-1]["data"]["text/plain"])
+    lab.shut_down_kernel()
+    page.reload()
+    expect(page.locator(".wb-snapshot img")).to_be_visible()
+    expect(page.locator(".wb-snapshot table")).to_contain_text("tile_k")
+
+    # To whoever it is sent to, the notebook is untrusted.
+    lab.open_copy(notebook | {"metadata": notebook["metadata"] | {"authors": []}})
+    expect(page.locator(".jp-OutputArea table")).to_contain_text("tile_k")
+    until(
+        lambda: page.evaluate("document.querySelector('.jp-OutputArea img')?.naturalWidth > 500"),
+        30,
+    )
+
+
+def test_a_users_own_tuner_is_shown_live_while_its_cell_runs(lab, expect):
+    lab.open(
+        """import workbench as wb
+from tvm import autotvm
+ours = wb.extract(wb.ops.PRESETS["ResNet-18 C5"], "cpu")[0]
+task = autotvm.task.create(ours.name, ours.args, ours.target.tvm)
+autotvm.tuner.RandomTuner(task).tune(800, wb.measure_option(), callbacks=[wb.live(task)])"""
+    )
+    lab.start_cell(0)
+    until(lambda: lab.points().count() >= 4)
+    expect(lab.page.locator(".jp-InputPrompt").first).to_have_text("[*]:")
+    lab.command("kernelmenu:interrupt")
+    expect(lab.page.locator(".wb-status")).to_contain_text("stopped after")
+    expect(lab.page.locator(".wb-headline")).to_contain_text("✓ matches numpy")
+
+
+def test_a_run_displays_live_and_dies_with_its_kernel(lab, expect):
+    lab.open(
+        'import os, workbench as wb\nwb.tune(wb.ops.PRESETS["ResNet-18 C5"], "cpu", seconds=500)'
+    )
+    lab.start_cell(0)
+    until(lambda: lab.points().count() >= 2)
+    kernel = psutil.Process(int(lab.python("print(os.getpid())")))
+    children = kernel.children(recursive=True)
+    assert children
+    kernel.kill()
+    until(lambda: not any(map(alive, children)), seconds=30)

@@ -1,0 +1,104 @@
+"""Charts and wording, on a made-up history whose every value is known."""
+
+import dataclasses
+from xml.etree import ElementTree
+
+import pytest
+
+import workbench as wb
+from workbench import wording
+from workbench.charts import progress_data, progress_svg
+from workbench.engine.outcome import Outcome, State, Timing
+from workbench.runs import events, reader, summary
+from workbench.runs.header import Budget, Header
+from workbench.widgets import snapshot, tables
+from workbench.widgets.selection import Selection
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def timed(milliseconds):
+    return Outcome(State.OK, timing=Timing((milliseconds / 1e3,), "test", "kernel", "test"))
+
+
+def history(task, untuned, *rest):
+    run = wb.Run(Header((task,), "fast", HOSTILE, Budget(), 0), None)
+    outcomes = [timed(4), Outcome(State.INVALID, HOSTILE), timed(5), timed(1), timed(2)]
+    measured = [events.measured(i, 0, task.space[i], outcome) for i, outcome in enumerate(outcomes)]
+    for place, event in enumerate([events.untuned(0, untuned), *measured, *rest]):
+        run._apply(event | {"elapsed": place * 10})
+    return run
+
+
+def test_the_chart_has_each_trial_and_the_best_so_far(conv_task):
+    run = history(conv_task, timed(3))
+    chart = progress_data.collect(run)
+    assert chart.measured[conv_task.name].y == [4, 5, 1, 2]
+    assert (chart.best.x, chart.best.y, chart.untuned) == ([0, 3, 4], [4, 1, 1], 3)
+    assert chart.failed[State.INVALID].trials == [1]
+    assert progress_data.collect(run, "elapsed").best.x == [10, 40, 50]
+    names = [trace.name for trace in wb.charts.progress(run).data]
+    assert names == [conv_task.name, "best so far", "untuned", "invalid config (1)"]
+
+
+def test_a_wrong_trial_leaves_the_best_line(conv_task):
+    run = history(conv_task, timed(3), events.checked(3, Outcome(State.WRONG, "off")))
+    assert progress_data.collect(run).best.y == [4, 2, 2]
+
+
+def test_nothing_is_called_best_before_it_is_checked(conv_task):
+    run = history(conv_task, timed(3))
+    assert run.best is None
+    assert summary.headline(run)[0] == "fastest 1 ms"
+    run = history(conv_task, timed(3), events.checked(4, timed(2)))
+    assert run.best.number == 4
+    assert summary.headline(run)[0] == "best 2 ms"
+    assert summary.headline(run)[-1] == "1 ms was measured, and never checked"
+
+
+@pytest.mark.parametrize(
+    ("untuned", "words"),
+    [
+        (timed(3), "3.00× as fast as untuned (3 ms)"),
+        (timed(1.01), "no faster than untuned (1.01 ms)"),
+        (timed(0.5), "slower than untuned (500 µs)"),
+        (Outcome(State.INVALID, "too wide"), "no untuned time (invalid config: too wide)"),
+    ],
+)
+def test_only_a_real_gain_is_called_one(conv_task, untuned, words):
+    assert words in summary.headline(history(conv_task, untuned, events.checked(3, timed(1))))
+
+
+def test_text_stays_text_in_every_view(conv_task):
+    task = dataclasses.replace(conv_task, name=HOSTILE)
+    run = history(task, timed(3), events.checked(3, timed(1)), events.ended("failed", HOSTILE))
+    views = [
+        tables.status(run),
+        tables.trials(run),
+        tables.spaces([task]),
+        tables.details(Selection.of(run.trials[1]), run.trials[1], None, False),
+        snapshot.bundle(run)["text/html"],
+        progress_svg.svg(run),
+        reader.RunList([run])._repr_html_(),
+        run.trials[1]._repr_html_(),
+        task._repr_html_(),
+        str(wb.charts.progress(run).to_dict()),
+    ]
+    for view in views:
+        assert "&lt;img src=x" in view
+        assert HOSTILE not in view
+
+
+def test_the_still_picture_is_valid_svg_with_a_dot_for_each_trial(conv_task):
+    picture = ElementTree.fromstring(progress_svg.svg(history(conv_task, timed(3))))
+    assert sum(part.get("d", "").count("h0") for part in picture) == 5
+    empty = wb.Run(Header((conv_task,), "fast", "test", Budget(), 0), None)
+    assert ElementTree.fromstring(progress_svg.svg(empty)).tag.endswith("svg")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(5.78e-5, "57.8 µs"), (9.997e-4, "1 ms"), (2.5, "2.5 s"), (1234, "1,234 s")],
+)
+def test_durations(seconds, text):
+    assert wording.duration(seconds) == text

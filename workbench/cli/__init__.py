@@ -1,0 +1,33 @@
+"""The `tvm-workbench` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from workbench.cli import arguments
+from workbench.errors import EngineError, InputError, InvalidConfigError, WorkbenchError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits 2 for bad input or a missing part, and 1 for a job that ran and did not succeed."""
+    options = arguments.parse(sys.argv[1:] if argv is None else argv)
+    try:
+        status: int = options.command(options)
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        return _fail(f"--{error.field.replace('_', '-')}: {error.problem}", 2)
+    except InvalidConfigError as error:
+        return _fail(f"this config cannot run: {error}", 1)
+    except WorkbenchError as error:
+        return _fail(str(error), 1 if isinstance(error, EngineError) else 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"tvm-workbench: error: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,104 @@
+"""The command line's grammar. An op's flags come from its declaration."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+
+import workbench
+from workbench import ops
+from workbench.cli import doctor, exploring, lab, tuning
+from workbench.kernels.kernel import LANGUAGES
+from workbench.targets import presets
+from workbench.tuning import DEFAULT_SECONDS, TUNERS
+
+Parser = argparse.ArgumentParser
+Command = Callable[[argparse.Namespace], int]
+
+
+def _add_json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def _add_task(parser: Parser, default: str) -> None:
+    parser.add_argument("--task", metavar="NAME", help=f"one implementation; by default {default}")
+
+
+def _kernel_flags(parser: Parser) -> None:
+    _add_task(parser, "the one that an untuned build uses")
+    parser.add_argument("--config", type=int, metavar="INDEX", help="by default, untuned")
+    parser.add_argument("--show", choices=["source", *LANGUAGES], default="source")
+
+
+def _tune_flags(parser: Parser) -> None:
+    _add_task(parser, "all share the budget")
+    parser.add_argument("--tuner", default="fast", metavar="NAME", help=", ".join(TUNERS))
+    parser.add_argument("--trials", metavar="N")
+    parser.add_argument("--seconds", metavar="S", help=f"with neither limit, {DEFAULT_SECONDS}")
+    parser.add_argument("--early-stopping", metavar="N", help="end after N trials with no gain")
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--no-warm-start", action="store_true", help="ignore saved runs")
+    parser.add_argument("--gpus", metavar="0,1", help="the cards to time on; by default the first")
+    parser.add_argument("--out", metavar="DIR", help="the run's folder")
+
+
+def _add_ops(parser: Parser, add_flags: Callable[[Parser], None]) -> None:
+    by_op = parser.add_subparsers(dest="op", required=True, metavar="OP")
+    for name, op in ops.OPS.items():
+        one = by_op.add_parser(name, help=op.__doc__, description=op.__doc__, allow_abbrev=False)
+        for field in op.fields():
+            listed = f" ({', '.join(field.options)})" if field.options else ""
+            default = "" if field.required else f"; by default {field.default}"
+            one.add_argument(
+                f"--{field.name}", required=field.required, help=field.help + listed + default
+            )
+        targets = f"cpu, gpu, {', '.join(presets.PRESETS)}, or a TVM target string"
+        one.add_argument("--target", help=f"{targets}; by default the GPU if there is one")
+        one.add_argument("--engine", choices=["relay"], default="relay")
+        add_flags(one)
+        _add_json(one)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="tvm-workbench", description="Watch TVM tune an op, and read its kernels.")
+    parser.add_argument("--version", action="version", version=workbench.__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(name: str, command: Command) -> Parser:
+        text = command.__doc__
+        added = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        added.set_defaults(command=command)
+        return added
+
+    opening = add("lab", lab.lab)
+    opening.add_argument("--dir", default=lab.FOLDER, help=f"by default ./{lab.FOLDER}")
+    opening.epilog = "Other options, such as --port and --no-browser, go to JupyterLab."
+    _add_json(add("doctor", doctor.doctor))
+    _add_ops(add("tasks", exploring.tasks), lambda parser: None)
+    _add_ops(add("kernel", exploring.kernel), _kernel_flags)
+    _add_ops(add("tune", tuning.tune), _tune_flags)
+    listing = add("runs", tuning.runs)
+    listing.add_argument("--dir", help="by default ./workbench-runs")
+    _add_json(listing)
+    return parser
+
+
+def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take the shape -1x3 for a flag, and hide what is really wrong with it."""
+    words: list[str] = []
+    for word in argv:
+        if re.match(r"-\d", word) and words and re.fullmatch(r"--[\w-]+", words[-1]):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
+        argv = ["lab", *argv]
+    parser = _parser()
+    options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
+    options.jupyter = unknown
+    if options.jupyter and options.command is not lab.lab:
+        parser.error(f"unrecognized arguments: {' '.join(options.jupyter)}")
+    return options

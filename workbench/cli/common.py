@@ -1,0 +1,26 @@
+"""What the commands share: the op that the flags describe, and plain output."""
+
+import argparse
+import json
+from collections.abc import Iterable, Sequence
+
+from workbench import ops
+from workbench.tasks import TaskList, extract
+
+
+def chosen_tasks(options: argparse.Namespace) -> TaskList:
+    kind = ops.OPS[options.op]
+    given = {field.name: getattr(options, field.name) for field in kind.fields()}
+    tasks = extract(kind(**{k: v for k, v in given.items() if v is not None}), options.target)
+    return TaskList([tasks[options.task]]) if getattr(options, "task", None) else tasks
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    cells = [[str(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())

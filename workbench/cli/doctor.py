@@ -1,0 +1,110 @@
+"""Tries each part of the workbench for real, and says how to get those that fail."""
+
+import argparse
+import importlib.metadata
+import platform
+import tempfile
+from collections.abc import Callable
+from typing import NamedTuple
+
+from workbench import ops, wording
+from workbench.cli import common
+from workbench.cuda import cards, toolkit
+from workbench.engine import client
+from workbench.errors import UnavailableError, WorkbenchError
+from workbench.kernels import Kernel
+from workbench.targets import presets
+from workbench.tasks import extract, resolving
+from workbench.tuning import session
+
+_SMALL = ops.dense((8, 64), (32, 64))
+
+
+class Finding(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def _engine() -> str:
+    about = client.call("about")
+    cuda = "its own CUDA" if about["native_cuda"] else "CUDA through the bridge"
+    return f"TVM {about['tvm']} on Python {platform.python_version()}, with {cuda}"
+
+
+def _tuning(target: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        run = session.tune(_SMALL, target, trials=2, warm_start=False, out=folder)
+        run._idle.wait()
+    if run.best is None:
+        raise UnavailableError(run.problem)
+    return f"{run.device} ({run.best.task.target}); a tuned kernel matches numpy"
+
+
+def _gpu_tuning() -> str:
+    driver = cards.installed()
+    if not driver.cards:
+        raise UnavailableError(
+            f"{driver.problem or 'no GPU was found'}. It needs a GPU and driver 525 or later."
+        )
+    return _tuning("gpu")
+
+
+def _cuda_kernel() -> Kernel:
+    target = "gpu" if resolving.default_target() == "gpu" else presets.STAND_IN
+    kernel: Kernel = extract(_SMALL, target)[0].kernel()
+    return kernel
+
+
+def _cuda_source() -> str:
+    return f"generated {wording.count(len(_cuda_kernel().source.splitlines()), 'line')}"
+
+
+def _cuda_compiler() -> str:
+    _cuda_kernel().text("ptx")
+    driver = cards.installed()
+    capability = driver.cards[0].capability if driver.cards else 90
+    return f"NVRTC, of {toolkit.for_compiling(toolkit.discover(), driver, capability)}"
+
+
+def _disassembler() -> str:
+    return f"nvdisasm read {wording.count(len(_cuda_kernel().text('sass').splitlines()), 'line')}"
+
+
+def _panel() -> str:
+    try:
+        names = ("jupyterlab", "ipywidgets", "anywidget", "plotly")
+        return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    except importlib.metadata.PackageNotFoundError as error:
+        raise UnavailableError(f"Run: pip install {error.name}") from None
+
+
+_CHECKS: dict[str, Callable[[], str]] = {
+    "engine": _engine,
+    "CPU tuning": lambda: _tuning("cpu"),
+    "CUDA source": _cuda_source,
+    "CUDA compiler": _cuda_compiler,
+    "SASS": _disassembler,
+    "GPU tuning": _gpu_tuning,
+    "panel": _panel,
+}
+_ESSENTIAL = ("engine", "CPU tuning")
+
+
+def _try(name: str) -> Finding:
+    try:
+        return Finding(name, True, _CHECKS[name]())
+    except WorkbenchError as error:
+        return Finding(name, False, str(error))
+
+
+def doctor(options: argparse.Namespace) -> int:
+    """Say what works on this machine, and how to get the rest."""
+    findings = []
+    for finding in map(_try, _CHECKS):
+        findings.append(finding)
+        if not options.json:
+            print(f"{'yes' if finding.ok else 'no':4}{finding.name:15}{finding.detail}", flush=True)
+    if options.json:
+        common.print_json([finding._asdict() for finding in findings])
+    return 0 if all(finding.ok for finding in findings if finding.name in _ESSENTIAL) else 1

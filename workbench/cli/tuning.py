@@ -1,0 +1,92 @@
+import argparse
+import sys
+from typing import Any
+
+from workbench.cli import common
+from workbench.errors import InputError
+from workbench.ops import fields
+from workbench.runs import Run, reader, summary
+from workbench.runs.header import Budget
+from workbench.tuning import session
+
+_LOG_EVERY_SECONDS = 5
+
+
+def _document(run: Run) -> dict[str, Any]:
+    best = run.best and {
+        "seconds": run.best.seconds,
+        "config": run.best.config.index,
+        "knobs": dict(run.best.config),
+        "task": run.best.task.name,
+        "verified": run.best.verified,
+        "op_seconds": run.best.op_timing and run.best.op_timing.seconds,
+    }
+    return {
+        "run": str(run.folder),
+        "state": run.state,
+        "device": run.device,
+        "trials": len(run.trials),
+        "valid": sum(trial.ok for trial in run.trials),
+        "untuned_seconds": run.untuned_seconds,
+        "best": best,
+        "problem": run.problem,
+    }
+
+
+def _watch(run: Run) -> None:
+    """One line that is rewritten on a terminal, and a line now and then in a log."""
+    terminal = sys.stderr.isatty()
+    while not run._idle.wait(0.25 if terminal else _LOG_EVERY_SECONDS):
+        line = " · ".join([*summary.headline(run)[:1], summary.status(run)])
+        print(
+            f"\r\x1b[K{line}" if terminal else line, end="" if terminal else "\n", file=sys.stderr
+        )
+    if terminal:
+        print("\r\x1b[K", end="", file=sys.stderr)
+
+
+def tune(options: argparse.Namespace) -> int:
+    """Tune an op, and save the run."""
+    budget = Budget(options.seconds, options.trials, options.early_stopping)
+    try:
+        gpus = None if options.gpus is None else fields.integers(options.gpus, least=0)
+    except ValueError as error:
+        raise InputError("gpus", str(error)) from None
+    run = session.start(
+        common.chosen_tasks(options),
+        tuner=options.tuner,
+        seed=options.seed,
+        warm_start=not options.no_warm_start,
+        gpus=gpus,
+        out=options.out,
+        **vars(budget),
+    )
+    try:
+        print(summary.caption(run), file=sys.stderr)
+        _watch(run)
+    except KeyboardInterrupt:
+        run.stop()
+        print("\nStopped. Checking the fastest kernel against numpy.", file=sys.stderr)
+    run.wait()
+    if options.json:
+        common.print_json(_document(run))
+    else:
+        print(summary.status(run))
+        if run.best:
+            print(" · ".join(summary.headline(run)))
+            print(f"{run.best.task.name}, config {run.best.config.index}: {run.best.config}")
+        print(f"Saved in {run.folder}")
+    return 0 if run.best and run.state != "failed" else 1
+
+
+def runs(options: argparse.Namespace) -> int:
+    """List the saved runs, newest first."""
+    saved = reader.list_runs(options.dir)
+    if options.json:
+        common.print_json([_document(run) for run in saved])
+    elif saved:
+        rows = [(run.folder and run.folder.name, *reader.listed(run)[1:]) for run in saved]
+        common.print_table([("folder", *reader.LIST_COLUMNS[1:]), *rows])
+    else:
+        print("No runs are saved here.")
+    return 0

@@ -1,0 +1,208 @@
+"""The whole workbench: the form, the tasks, the Tune button and the views."""
+
+from typing import Any
+
+import ipywidgets
+
+from workbench import wording
+from workbench.engine import client
+from workbench.errors import InputError, UnavailableError, WorkbenchError
+from workbench.markup import tag
+from workbench.ops import Op
+from workbench.runs import Run, Trial, reader, replay
+from workbench.runs.header import Budget
+from workbench.targets import presets
+from workbench.tasks import Task, extract, resolving
+from workbench.tuning import TUNERS, session
+from workbench.widgets import code, parts
+from workbench.widgets.form import Form
+from workbench.widgets.latest import Latest
+from workbench.widgets.run_view import RunView
+
+_TYPING_PAUSE = 0.15
+_ALL = -1
+
+
+class Workbench:
+    """The panel. `op` and `target` set what it opens with."""
+
+    def __init__(self, op: Op | None = None, target: object = None) -> None:
+        if op is not None and not isinstance(op, Op):
+            raise InputError(
+                "op", f"needs an op such as wb.ops.conv2d(…), not {wording.quoted(op)}"
+            )
+        client.start()
+        self._tasks: list[Task] | None = None  # None while they are being extracted.
+        self._tune_when_ready = False
+        self._form = Form(op, str(target or resolving.default_target()), self._edited)
+        self._extraction = Latest(self._extracted, self._refuse, self._remark)
+        self._view = RunView(self._update_buttons, with_saved_runs=True)
+        self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
+        self._message = parts.Text()
+        self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
+        tuners = [(f"{name}: {description}", name) for name, description in TUNERS.items()]
+        self._options = {
+            "tuner": parts.Field("tuner", ipywidgets.Dropdown(options=tuners), 290),
+            "seconds": parts.Field("seconds", ipywidgets.Text("30", placeholder="no limit"), 72),
+            "trials": parts.Field("trials", ipywidgets.Text(placeholder="no limit"), 72),
+        }
+        self._tune = parts.button("Tune", self._press_tune, icon="play", button_style="primary")
+        self._stop = parts.button("Stop", self._press_stop, icon="stop")
+        self._replay = parts.button("Play a recording", self._play_recording, icon="film")
+        self._cuda = parts.button("Show CUDA", self._show_cuda, icon="code")
+        self._widget = self._lay_out()
+        parts.on_change(self._picker, lambda: self._view.show_tasks(self._chosen))
+        for field in self._options.values():
+            parts.on_change(field.control, self._view.refresh)
+        with parts.LOCK:
+            self._edited()
+
+    def _lay_out(self) -> ipywidgets.Widget:
+        self._form.top.children += (parts.row(self._cuda, cls="wb-buttons"),)
+        buttons = parts.row(self._tune, self._stop, self._replay, cls="wb-buttons")
+        controls = parts.row(*(f.widget for f in self._options.values()), buttons, cls="wb-fields")
+        tasks = parts.row(self._figures, self._waiting, self._picker)
+        running = parts.column(controls, self._message, self._view.status, cls="wb-section")
+        return parts.root(self._form.widget, tasks, running, self._view.widget)
+
+    @property
+    def op(self) -> Op | None:
+        """The op in the form, or None while a field is wrong."""
+        return self._form.op
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list(self._tasks or ())
+
+    @property
+    def run(self) -> Run | None:
+        """The run that the panel shows."""
+        return self._view.run
+
+    @property
+    def trial(self) -> Trial | None:
+        """The selected trial."""
+        return self._view.trial
+
+    @property
+    def _chosen(self) -> list[Task]:
+        place = self._picker.value
+        return self.tasks if place in (_ALL, None) else self.tasks[place : place + 1]
+
+    def _edited(self) -> None:
+        op, target = self._form.op, self._form.target
+        self._extraction.cancel()
+        self._tune_when_ready = False
+        self._remark(None)
+        if op is None:
+            self._figures.show(tag("span", "Correct the field above to go on.", cls="wb-muted"))
+            self._set_tasks([])
+            return
+        output = f"{wording.shape(op.output_shape)} {op.output_dtype}"
+        self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
+        self._set_tasks(None)
+        self._extraction.request(lambda: extract(op, target), delay=_TYPING_PAUSE)
+
+    def _set_tasks(self, tasks: list[Task] | None) -> None:
+        self._tasks = tasks
+        self._waiting.show("Asking TVM for this op's tasks…" if tasks is None else None)
+        options = [
+            (f"{task.name} · {wording.count(task.space.size, 'config')}", place)
+            for place, task in enumerate(self.tasks)
+        ]
+        self._picker.options = [("all tasks", _ALL), *options] if len(options) > 1 else options
+        self._picker.index = 0 if options else None
+        self._view.show_tasks(self._chosen)
+
+    def _extracted(self, tasks: list[Task]) -> None:
+        self._set_tasks(tasks)
+        if self._tune_when_ready:
+            self._press_tune()
+
+    def _refuse(self, error: Exception) -> None:
+        self._tune_when_ready = False
+        self._set_tasks([])
+        self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        if isinstance(error, InputError) and error.field in self._options:
+            self._options[error.field].complain(error.problem)
+        elif not (isinstance(error, InputError) and self._form.complain(error)):
+            self._remark(str(error))
+
+    def _remark(self, text: str | None) -> None:
+        self._message.show(text and parts.note(text))
+        parts.set_visible(self._replay, False)
+
+    def _tune_options(self) -> dict[str, Any]:
+        """Raises InputError for a field that is wrong."""
+        typed = {name: self._options[name].value.strip() or None for name in ("seconds", "trials")}
+        limits = {name: value for name, value in vars(Budget(**typed)).items() if value}
+        whole = {
+            name: int(value) if value == int(value) else value for name, value in limits.items()
+        }
+        return {"tuner": self._options["tuner"].value, **whole}
+
+    def _update_buttons(self) -> None:
+        for field in self._options.values():
+            field.complain(None)
+        try:
+            options = self._tune_options()
+        except InputError as error:
+            self._complain(error)
+            options = {}
+        run, op = self._view.run, self._form.op
+        busy = self._tune_when_ready or bool(run and run.running)
+        self._tune.disabled = busy or self._tasks == [] or not options
+        self._stop.disabled = not busy
+        ready = op and self._tasks and options
+        lines = code.for_form(op, self._form.target, self._chosen, options) if op and ready else ()
+        self._view.form_code = lines
+
+    def _press_tune(self) -> None:
+        self._remark(None)
+        self._tune_when_ready = self._tasks is None
+        if self._tune_when_ready:
+            self._remark("Tuning starts as soon as TVM has listed the tasks.")
+        elif self._tasks and not (self.run and self.run.running):
+            try:
+                self._view.show_run(session.start(self._chosen, **self._tune_options()))
+            except UnavailableError as error:
+                self._offer_recording(error)
+            except WorkbenchError as error:
+                self._complain(error)
+        self._update_buttons()
+
+    def _press_stop(self) -> None:
+        self._tune_when_ready = False
+        self._remark(None)
+        if self.run:
+            self.run.stop()
+        self._view.refresh()
+
+    def _offer_recording(self, error: UnavailableError) -> None:
+        if self.tasks[0].target.kind != "cuda":
+            self._remark(str(error))
+            return
+        device = reader.read_header(replay.SHIPPED).device
+        self._remark(
+            f"{error} You can still explore the Space and Kernel tabs, tune for this CPU, "
+            f"or play a run that was recorded on an {device}."
+        )
+        parts.set_visible(self._replay, True)
+
+    def _play_recording(self) -> None:
+        self._remark(None)
+        self._view.show_run(replay.replay())
+
+    def _show_cuda(self) -> None:
+        if not (self._tasks and self._tasks[0].target.kind == "cuda"):
+            local = resolving.default_target()
+            self._form.set(target=local if local == "gpu" else presets.STAND_IN)
+        self._view.open_tab("Kernel")
+
+    def __repr__(self) -> str:
+        return f"<Workbench: {self.op} on {self._form.target}>"
+
+    def _ipython_display_(self, **_: Any) -> None:
+        self._view.snapshots.display(self._widget)

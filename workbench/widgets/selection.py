@@ -1,0 +1,25 @@
+"""The one selection that every view shares."""
+
+from dataclasses import dataclass
+
+from workbench.runs import Trial
+from workbench.tasks import Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A config of a task. It is the untuned one where `index` is None."""
+
+    task: Task
+    index: int | None = None
+    trial: int | None = None  # The trial that it was picked as, if it was.
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Selection":
+        return cls(trial.task, trial.config.index, trial.number)
+
+    @property
+    def title(self) -> str:
+        if self.trial is not None:
+            return f"Trial {self.trial:,}"
+        return "Untuned" if self.index is None else f"Config {self.index}"

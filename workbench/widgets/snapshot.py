@@ -1,0 +1,57 @@
+"""A still picture of a run, kept as an ordinary output so that a saved notebook has it."""
+
+import base64
+import time
+from typing import Any
+
+import ipywidgets
+from IPython.display import display
+
+from workbench.charts import progress_svg
+from workbench.markup import Html, tag
+from workbench.runs import Run, summary
+from workbench.widgets import parts
+
+_EVERY_SECONDS = 2.0
+
+# With no kernel, the output before this one is only a widget's error message.
+_HIDE_DEAD_WIDGET = Html(
+    ".jp-OutputArea-child:not(:has(.wb-root)):has(.jupyter-widgets)"
+    ":has(+ .jp-OutputArea-child .wb-snapshot) {display: none}"
+)
+
+
+def bundle(run: Run | None) -> dict[str, str]:
+    if run is None:
+        lines, rest = ["TVM Workbench. Run this cell to open the panel."], []
+    else:
+        label = "Recording · " if run.is_recording else ""
+        lines = [label + summary.caption(run), " · ".join(summary.headline(run))]
+        lines += [summary.status(run), run.problem or ""]
+        picture = base64.b64encode(progress_svg.svg(run).encode()).decode()
+        rest = [tag("img", src=f"data:image/svg+xml;base64,{picture}", alt="Each trial's time")]
+        if best := run._history.best:
+            rest.append(Html(best._repr_html_()))
+    paragraphs = (tag("p", line, style="margin:0") for line in lines if line)
+    html = tag("div", tag("style", _HIDE_DEAD_WIDGET), *paragraphs, *rest, cls="wb-snapshot")
+    knobs = [str(run._history.best.config)] if run and run._history.best else []
+    return {"text/html": str(html), "text/plain": "\n".join(filter(None, [*lines, *knobs]))}
+
+
+class Snapshots:
+    def __init__(self) -> None:
+        self._handles: list[Any] = []
+        self._run: Run | None = None
+        self._next = 0.0
+
+    def display(self, widget: ipywidgets.Widget) -> None:
+        display(widget)
+        self._handles.append(display(bundle(self._run), raw=True, display_id=True))
+        parts.send_plotly()  # Last, so that the panel does not wait for it to paint.
+
+    def update(self, run: Run, *, final: bool) -> None:
+        self._run = run
+        if final or time.monotonic() >= self._next:
+            self._next = time.monotonic() + _EVERY_SECONDS
+            for handle in filter(None, self._handles):
+                handle.update(bundle(run), raw=True)
