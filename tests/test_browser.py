@@ -27,7 +27,7 @@ def lab(server):
 def expect():
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=30_000)
     return expect
 
 
@@ -138,6 +138,7 @@ def test_bad_input_gets_a_message_beside_its_field(lab, expect):
         lab.field(name).fill(before)
         expect(page.locator(".wb-error:visible")).to_have_count(0)
     lab.field("op").select_option("dense")
+    expect(lab.field("data")).to_have_value("128×768")
     lab.field("data").fill("(64, 768)")
     expect(page.locator(".wb-root")).to_contain_text("64×768 float32")
     expect(page.locator(".wb-tasks")).to_contain_text("dense_large_batch.gpu")

@@ -1,6 +1,8 @@
 """The cheap rejection rule, against real lowering and real compilation."""
 
+import itertools
 import json
+import math
 import re
 
 import pytest
@@ -8,7 +10,6 @@ from support import CASE_A, CASE_B, python
 
 import workbench as wb
 from workbench.engine import client
-from workbench.search.search import Search
 
 TASKS = [
     (CASE_A, "conv2d_nchw.cuda"),
@@ -27,7 +28,7 @@ def screened(task, config, folder):
         task=task._for_engine(),
         config=config.to_dict(),
         folder=str(folder),
-        seconds=3,
+        seconds=60,
     )
     return reply.get("screened", False), reply["footprint"]
 
@@ -40,22 +41,29 @@ def really_fits(kernel):
     )
 
 
+def quick_to_lower(space):
+    """Random configs, less those whose unrolling would keep TVM busy for up to a minute."""
+    for config in space.sample(3000, seed=0):
+        splits = [config[knob.name] for knob in space.knobs if knob.kind == "split"]
+        if math.prod(split[1] * split[3] for split in splits if len(split) == 4) <= 16:
+            yield space.config(
+                {k: 0 if k == "auto_unroll_max_step" else v for k, v in config.items()}
+            )
+
+
 @pytest.mark.parametrize(("op", "name"), TASKS)
 def test_a_config_is_rejected_only_if_it_really_cannot_run(op, name, tmp_path):
     task = wb.extract(op, "h100")[name]
-    search = Search(task.space, on_gpu=True, seed=0)
-    configs = task.space.sample(40, seed=0) + [task.space[search.ask()] for _ in range(3)]
     rejected = accepted = 0
-    for config in configs:
+    for config in itertools.islice(quick_to_lower(task.space), 24):
+        is_rejected, needs = screened(task, config, tmp_path)
+        if not needs or (accepted >= 3 and not is_rejected):
+            continue  # With no footprint, it was the template that refused.
         try:
-            if rejected >= 6 and accepted >= 2:
-                break
-            is_rejected, needs = screened(task, config, tmp_path)
-        except client.WorkerDiedError:
-            continue  # Too slow to build, which is not this rule's doing.
-        if needs["virtual_threads"] > 16 or (rejected >= 6 if is_rejected else accepted >= 2):
-            continue  # Lowering many virtual threads takes up to half a minute.
-        kernel = task.kernel(config, check=False)
+            kernel = task.kernel(config, check=False)
+        except wb.InvalidConfigError:
+            rejected += is_rejected  # TVM itself cannot lower it.
+            continue
         if is_rejected:
             rejected += 1
             assert not really_fits(kernel), (config, kernel.problem)

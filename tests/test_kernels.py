@@ -29,7 +29,8 @@ def test_a_cuda_kernel_has_the_launch_that_its_knobs_ask_for(direct):
 
 
 def test_winograd_lists_its_three_launches_in_order():
-    kernel = wb.extract(CASE_B, "h100")[1].kernel()
+    task = wb.extract(CASE_B, "h100")[1]
+    kernel = task.kernel({**task.space[0], "tile_y": [-1, 1, 32, 1]})
     defined = re.findall(r"__launch_bounds__\((\d+)\) (\w+)\(.*\{", kernel.source)
     assert len(defined) == 3
     assert [(str(launch.threads), launch.name) for launch in kernel.launches] == defined

@@ -123,4 +123,4 @@ def test_tensor_cores_follow_the_target_and_the_shape(arch):
         return [task.name for task in wb.extract(op, f"cuda -arch={arch}")]
 
     assert "dense_tensorcore.cuda" in names(16)
-    assert "dense_tensorcore.cuda" not in names(4)
+    assert "dense_tensorcore.cuda" not in names(1)

@@ -16,12 +16,13 @@ def sample_inputs(op: Op) -> tuple[np.ndarray, np.ndarray]:
     """The same random data and weight in every process."""
     rng = np.random.default_rng(0)
 
-    def draw(shape: tuple[int, ...]) -> np.ndarray:
+    def draw(shape: tuple[int, ...], integer_limit: int) -> np.ndarray:
         if op.dtype == "int8":
-            return rng.integers(-128, 128, shape, dtype=np.int8)
+            return rng.integers(-integer_limit, integer_limit, shape, dtype=np.int8)
         return (rng.random(shape, dtype=np.float32) * 2 - 1).astype(op.dtype, copy=False)
 
-    return draw(op.data), draw(op.weight)
+    # x86 adds pairs of int8 products in 16 bits, so quantisers give it 7-bit weights. So do we.
+    return draw(op.data, 128), draw(op.weight, 64)
 
 
 def tolerance(op: Op, expected: np.ndarray) -> float:

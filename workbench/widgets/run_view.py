@@ -56,8 +56,9 @@ class RunView:
         )
         self._trials = parts.Clickable(self._pick_trial)
         self._saved = parts.Clickable(self._open_saved)
+        self._chart = parts.column(self._axis, self._plot, cls="wb-fill")
         pages = {
-            "Progress": parts.column(self._invitation, self._axis, self._plot, cls="wb-fill"),
+            "Progress": parts.column(self._invitation, self._chart, cls="wb-fill"),
             "Space": self._space,
             "Kernel": self._kernel.widget,
             "Trials": self._trials,
@@ -147,8 +148,7 @@ class RunView:
         self.status.show(run and tables.status(run))
         parts.set_visible(self._read, selection is not None and self._tab != "Kernel")
         parts.set_visible(self._follow, best is not None and not self._following and not is_best)
-        for widget in (self._axis, self._plot):
-            parts.set_visible(widget, run is not None)
+        parts.set_visible(self._chart, run is not None)
         parts.set_visible(self._invitation, run is None)
         self._on_refresh()
         self._draw_tab()

@@ -46,7 +46,7 @@ def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
     with restored.target, templates.tuning_mode():
         try:
             plan, tensors = restored.instantiate(entity)
-        except InstantiationError as error:
+        except (InstantiationError, AssertionError) as error:
             raise InvalidConfigError(f"the template rejects it: {error}") from None
     on_gpu = restored.target.kind.name == "cuda"
     needs, problem = footprint.measure(plan) if on_gpu else ({}, None)
@@ -128,19 +128,24 @@ def build_kernel(
 ) -> wire.Message:
     """The libraries to call in turn and what they take, or the Outcome that ends this trial."""
     needs: dict[str, int] = {}
+    screened = True
     try:
         with worker.work_limit(seconds):
             plan = schedule(task, config)
         needs = plan.footprint
         if plan.problem:
-            return Outcome(State.INVALID, plan.problem, footprint=needs, screened=True).to_dict()
+            raise InvalidConfigError(plan.problem)
+        screened = False
         if needs.get("kernels", 1) > 1 and (parts := splitting.split(plan.schedule, plan.tensors)):
             tensors, libraries = parts.buffers, _build_parts(task, plan, parts, folder, seconds)
         else:
             library = Path(folder, "kernel")
             tensors, libraries = plan.tensors, [_build(plan, plan.schedule, library, seconds)]
     except Exception as error:
-        return {**_failure(error), "footprint": needs}
+        return _failure(error) | {
+            "footprint": needs,
+            "screened": screened and isinstance(error, InvalidConfigError),
+        }
     shapes = [(templates.plain(tensor.shape), str(tensor.dtype)) for tensor in tensors]
     return {"libraries": libraries, "tensors": shapes, "footprint": needs}
 
