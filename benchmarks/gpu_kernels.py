@@ -4,11 +4,10 @@ import argparse
 import json
 import math
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+import cold
 import torch
 
 import workbench as wb
@@ -23,15 +22,6 @@ UNSEEN = {
     "ResNet-50 1x1": wb.ops.conv2d("8x1024x14x14", "256x1024x1x1"),
 }
 WORKLOADS = wb.ops.PRESETS | UNSEEN
-
-
-def tune_cold(op: wb.ops.Op, seconds: float, folder: Path) -> wb.Run:
-    fields = {k: v for k, v in op.to_dict().items() if k != "name"}
-    flags = [f"--{name}={value}" for name, value in fields.items()]
-    flags += ["--target=gpu", f"--seconds={seconds}", "--no-warm-start", f"--out={folder}"]
-    command = [sys.executable, "-m", "workbench", "tune", op.name, *flags]
-    subprocess.run(command, check=True, capture_output=True)
-    return wb.open(folder)
 
 
 def cudnn_seconds(op: wb.ops.Op, tf32: bool) -> float:
@@ -77,7 +67,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = []
     for name in arguments.names:
-        run = tune_cold(WORKLOADS[name], arguments.seconds, arguments.out / name.replace(" ", "-"))
+        folder = arguments.out / name.replace(" ", "-")
+        run, _ = cold.tune(WORKLOADS[name], folder, target="gpu", seconds=arguments.seconds)
         rows.append(figures(run, arguments.seconds))
         shown = {k: round(v, 2) if isinstance(v, float) else v for k, v in rows[-1].items()}
         print(name, json.dumps(shown), flush=True)

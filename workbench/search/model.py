@@ -28,7 +28,7 @@ def fit(
         "lambda": 0.5,
         # Each fit sees other features, so successive plans disagree where the data is thin.
         "colsample_bynode": 0.3,
-        "subsample": 0.9,
+        "subsample": 0.7,
         "max_bin": 32,
         "nthread": 1,
         "verbosity": 0,

@@ -23,6 +23,7 @@ def doubt(encoding: Encoding, positions: np.ndarray, on_gpu: bool) -> np.ndarray
             total += 0.5 * _outside(np.sum(groups[2], axis=0)[:, 1], 8, 128)
         return total
     for splits in groups.values():
-        for split in splits:  # Innermost loops get unrolled or vectorised: long ones build slowly.
-            total += _outside(split[:, -1], 1, 32)
+        for split in splits:  # Innermost loops get unrolled or vectorised.
+            total += _outside(split[:, -1], 1, 32)  # Long ones build slowly.
+            total += 0.5 * _outside(split[:, -1], 4, 2**31)  # Short ones leave vector lanes idle.
     return total

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.search import model, priors
 from workbench.search.encoding import Encoding
 from workbench.search.evidence import Experience, Samples, Times
+from workbench.search.novelty import Novelty
 from workbench.space import Space
 
 OPENING = 6  # Times needed before a model is worth fitting.
@@ -18,6 +19,11 @@ _BROOD = 500
 _EXPLORE = 0.08
 
 Scorer = Callable[[np.ndarray], np.ndarray]
+
+
+def _merit(seconds: np.ndarray) -> np.ndarray:
+    """Speed as a share of the best, squared: a model need not tell slow from very slow."""
+    return np.asarray((seconds.min() / seconds) ** 2)
 
 
 class Search:
@@ -34,6 +40,7 @@ class Search:
         self._on_gpu = on_gpu
         self._rng = np.random.default_rng(seed)
         self._encoding = Encoding(space)
+        self._novelty = Novelty(space)
         self._asked: set[int] = set()
         self._times, self._costs, self._excesses = Times(), Samples(), Samples()
         self._first = deque(first)
@@ -55,11 +62,12 @@ class Search:
         if self.exhausted:
             raise IndexError("every config has been tried")
         index = self._take(self._first)
-        if index is None and self._informed and self._rng.random() > _EXPLORE:
+        if index is None and self._informed and self._rng.random() > _EXPLORE * (1 - self._fading):
             index = self._planned()
         while index is None and (index := self._take(self._guesses)) is None:
             self._guess()
         self._asked.add(index)
+        self._novelty.note(self.space.position(index))
         return index
 
     def tell(self, index: int, seconds: float | None, cost: float | None = None) -> None:
@@ -79,8 +87,13 @@ class Search:
         return len(self._times) >= OPENING and self._times.best < math.inf
 
     @property
+    def _fading(self) -> float:
+        """How much is still owed to rules of thumb and to earlier runs."""
+        return 20 / (20 + self._told)
+
+    @property
     def _plan_is_stale(self) -> bool:
-        return self._told - self._told_at_plan >= min(2 + self._told // 16, 16)
+        return self._told - self._told_at_plan >= min(1 + self._told // 24, 16)
 
     def _planned(self) -> int | None:
         if self._plan_is_stale or (index := self._take(self._plan)) is None:
@@ -101,7 +114,7 @@ class Search:
             return
         seconds = np.array(earlier.seconds)
         positions = np.array([earlier.space.position(i) for i in earlier.indices], dtype=np.int64)
-        self._recalled.append((encoding.features(positions), seconds.min() / seconds))
+        self._recalled.append((encoding.features(positions), _merit(seconds)))
         for position in positions[np.argsort(seconds)[:4]]:
             self._first.append(
                 self.space.index(self._encoding.nearest(encoding, position).tolist())
@@ -132,24 +145,24 @@ class Search:
             candidates, scores = self._evolve(plausible, score)
         else:
             scores = score(candidates)
-        scores = scores + 0.02 * self._rng.gumbel(size=len(scores))
+        scores = scores + 0.01 * self._rng.gumbel(size=len(scores))
         self._plan = deque(self._varied(candidates[np.argsort(-scores)]))
 
     def _fit(self) -> Scorer:
-        """Expected speed as a share of the best, less what is slow to build or over a limit."""
+        """Expected merit, plus novelty, less what is slow to build or over a limit."""
         features = self._encoding.features
         positions, seconds = self._times.arrays()
-        rows, speeds = features(positions), seconds[0] / seconds
+        rows, speeds = features(positions), _merit(seconds)
         weights = 0.3 + speeds  # It is the fast end that has to be ranked well.
-        fading = 20 / (20 + self._told)
+        fading = self._fading
         for earlier_rows, earlier_speeds in self._recalled if fading > 0.05 else ():
             rows, speeds = np.vstack([rows, earlier_rows]), np.append(speeds, earlier_speeds)
             weights = np.append(weights, 0.3 * fading * (0.3 + earlier_speeds))
-        speed = model.fit(rows, speeds, self._rng, weights, rounds=40)
+        speed = model.fit(rows, speeds, self._rng, weights, rounds=20 if self._told < 100 else 40)
         penalties = []
         if len(self._costs) >= OPENING:
             at, costs = self._costs.arrays()
-            if costs[-1] > (usual := np.median(costs) + 0.5):
+            if costs[-1] > (usual := np.quantile(costs, 0.25) + 0.25):
                 penalties.append((model.fit(features(at), costs, self._rng, rounds=10), usual, 0.1))
         if len(self._excesses) >= OPENING:
             at, excesses = self._excesses.arrays()
@@ -158,7 +171,8 @@ class Search:
 
         def score(positions: np.ndarray) -> np.ndarray:
             rows = features(positions)
-            total: np.ndarray = speed(rows) - 0.1 * fading * self._doubt(positions)
+            total: np.ndarray = speed(rows) - 0.05 * fading * self._doubt(positions)
+            total += 0.15 * self._novelty.of(positions)
             for predict, free, price in penalties:
                 total -= price * np.maximum(predict(rows) - free, 0)
             return total

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_OPENING = 6  # Trials that each gets before any is judged.
 _LEAST_SHARE = 0.05
 
 
@@ -26,6 +27,9 @@ class Standing:
 
 def next_turn(standings: Sequence[Standing]) -> int:
     """The place of the one that is furthest behind its fair share."""
+    least_tried = min(range(len(standings)), key=lambda i: standings[i].started)
+    if standings[least_tried].started < _OPENING:
+        return least_tried
     best_hope = min(standing.hope for standing in standings)
 
     def share(standing: Standing) -> float:
