@@ -6,6 +6,7 @@ import importlib.util
 import json
 import math
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -51,22 +52,35 @@ def our_steps(op: wb.ops.Op, folder: Path, **options: object) -> tuple[wb.Run, l
     return run, [(start + t.elapsed, t.task, t.config.index, t.seconds) for t in run.trials if t.ok]
 
 
-def curve(steps: list[Step], measurer: Measurer) -> list[tuple[float, float]]:
-    """Each config that its tuner took for a new best, timed again by one and the same timer."""
-    lowest, leaders = math.inf, []
+def leaders(steps: list[Step]) -> list[Step]:
+    """Each config that its tuner took for a new best."""
+    found: list[Step] = []
     for step in sorted(steps, key=lambda step: step[0]):
-        if step[3] < lowest:
-            lowest = step[3]
-            leaders.append(step)
-    futures = [
-        [
-            measurer.measure(task._for_engine(), task.space[index].to_dict(), thorough=True)
-            for _, task, index, _ in leaders
+        if not found or step[3] < found[-1][3]:
+            found.append(step)
+    return found
+
+
+def retime(steps: dict[str, list[Step]], measurer: Measurer, passes: int) -> dict[str, list]:
+    """Best time against wall clock. All sides' leaders are timed again, in turns, by one timer."""
+    led = {name: leaders(one) for name, one in steps.items()}
+    lowest = {(task, index): math.inf for one in led.values() for _, task, index, _ in one}
+    for _ in range(passes):
+        futures = {
+            (task, index): measurer.measure(
+                task._for_engine(), task.space[index].to_dict(), thorough=True, build_seconds=60
+            )
+            for task, index in random.sample(list(lowest), len(lowest))
+        }
+        for key, future in futures.items():
+            lowest[key] = min(lowest[key], future.result().timing.seconds)
+    return {
+        name: [
+            (round(step[0], 1), min(lowest[task, index] for _, task, index, _ in one[: i + 1]))
+            for i, step in enumerate(one)
         ]
-        for _ in range(3)
-    ]
-    times = [min(f.result().timing.seconds for f in three) for three in zip(*futures, strict=True)]
-    return [(round(step[0], 1), min(times[: i + 1])) for i, step in enumerate(leaders)]
+        for name, one in led.items()
+    }
 
 
 def time_to(points: list[tuple[float, float]], goal: float) -> float:
@@ -123,7 +137,7 @@ def main() -> None:
     log = folder / "stock.log"
     steps["XGBTuner"] = stock_steps(task, arguments.stock_seconds, arguments.feature_type, log)
     measurer = Measurer(local_devices(task.target), host.cores())
-    curves = {name: curve(one, measurer) for name, one in steps.items()}
+    curves = retime(steps, measurer, passes=1 if task.target.kind == "cuda" else 8)
     if arguments.curves:
         saved = {"title": f"{arguments.preset} on {run.device}", "curves": curves}
         arguments.curves.write_text(json.dumps(saved | {"until": arguments.stock_seconds}) + "\n")
