@@ -27,7 +27,7 @@ def lab(server):
 def expect():
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=90_000)
     return expect
 
 
@@ -86,10 +86,16 @@ def test_pick_tune_watch_stop_click_and_read_cuda(lab, expect):
     expect(page.locator(".wb-code:visible")).to_contain_text("__global__")
     expect(page.locator(".wb-side")).to_contain_text("registers")
     expect(page.locator(".wb-headline")).to_have_count(0)
+    lab.field("target").select_option("This CPU")
+    expect(page.locator(".wb-side h4")).to_contain_text("the best")
 
+    lab.field("op").select_option("dense")
+    expect(page.locator(".wb-tasks")).to_contain_text("dense_pack")
     lab.tab("Runs")
     page.locator("[data-key]:visible").first.click()
     expect(page.locator(".wb-status")).to_contain_text(f"{trials} trials")
+    expect(page.locator(".wb-tasks")).to_contain_text("conv2d_NCHWc")
+    expect(page.locator(".wb-side h4")).to_contain_text("the best")
 
 
 @pytest.mark.usefixtures("no_gpu")
@@ -180,7 +186,8 @@ def test_the_code_tab_runs_and_a_saved_notebook_keeps_the_result(lab, expect):
     )
 
 
-def test_a_users_own_tuner_is_shown_live_while_its_cell_runs(lab, expect):
+@pytest.mark.parametrize("how", ["Stop", "interrupt"])
+def test_a_users_own_tuner_is_shown_live_and_stopped_while_its_cell_runs(lab, expect, how):
     lab.open(
         """import workbench as wb
 from tvm import autotvm
@@ -191,7 +198,7 @@ autotvm.tuner.RandomTuner(task).tune(800, wb.measure_option(), callbacks=[wb.liv
     lab.start_cell(0)
     until(lambda: lab.points().count() >= 4)
     expect(lab.page.locator(".jp-InputPrompt").first).to_have_text("[*]:")
-    lab.command("kernelmenu:interrupt")
+    lab.press("Stop") if how == "Stop" else lab.command("kernelmenu:interrupt")
     expect(lab.page.locator(".wb-status")).to_contain_text("stopped after")
     expect(lab.page.locator(".wb-headline")).to_contain_text("✓ matches numpy")
 

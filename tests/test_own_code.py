@@ -153,3 +153,26 @@ def test_a_tvm_with_its_own_cuda_is_left_as_it_is(tmp_path):
     """
     assert python(code, TVM_WORKBENCH_CACHE=tmp_path) == ("their own\n", "")
     assert not list(tmp_path.glob("*.so"))
+
+
+@pytest.mark.parametrize("batches", [0, 1])
+def test_stop_ends_a_live_run_whose_tuner_has_died(topi_task, batches):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    live, tuner = wb.live(topi_task), autotvm.tuner.RandomTuner(topi_task)
+    with pytest.raises(KeyboardInterrupt):
+        tuner.tune(50, wb.measure_option(n_parallel=2), callbacks=[*[live] * batches, interrupt])
+    live.run.stop()
+    assert (live.run.wait().state, len(live.run.trials)) == ("stopped", 2 * batches)
+    assert tuner.has_next()
+
+
+def test_mixing_up_the_two_kinds_of_task_is_explained(conv_task, topi_task):
+    with pytest.raises(wb.InputError, match=r"autotvm\.task\.create"):
+        wb.live(conv_task)
+    with pytest.raises(wb.InputError, match=r"task\.tune"):
+        wb.tune(conv_task)
+    with pytest.raises(TypeError, match="Did you mean trials"):
+        conv_task.tune(n_trial=2)
+    assert conv_task.kernel(topi_task.config_space.get(5)).config == conv_task.space[5]

@@ -33,8 +33,8 @@ def history(task, untuned, *rest):
 def test_the_chart_has_each_trial_and_the_best_so_far(conv_task):
     run = history(conv_task, timed(3))
     chart = progress_data.collect(run)
-    assert chart.measured[conv_task.name].y == [4, 5, 1, 2]
-    assert (chart.best.x, chart.best.y, chart.untuned) == ([0, 3, 4], [4, 1, 1], 3)
+    assert chart.measured[conv_task.name].y == [4000, 5000, 1000, 2000]
+    assert (chart.best.x, chart.best.y, chart.untuned) == ([0, 3, 4], [4000, 1000, 1000], 3000)
     assert chart.failed[State.INVALID].trials == [1]
     assert progress_data.collect(run, "elapsed").best.x == [10, 40, 50]
     names = [trace.name for trace in wb.charts.progress(run).data]
@@ -43,7 +43,7 @@ def test_the_chart_has_each_trial_and_the_best_so_far(conv_task):
 
 def test_a_wrong_trial_leaves_the_best_line(conv_task):
     run = history(conv_task, timed(3), events.checked(3, Outcome(State.WRONG, "off")))
-    assert progress_data.collect(run).best.y == [4, 2, 2]
+    assert progress_data.collect(run).best.y == [4000, 2000, 2000]
 
 
 def test_nothing_is_called_best_before_it_is_checked(conv_task):
@@ -52,8 +52,12 @@ def test_nothing_is_called_best_before_it_is_checked(conv_task):
     assert summary.headline(run)[0] == "fastest 1 ms"
     run = history(conv_task, timed(3), events.checked(4, timed(2)))
     assert run.best.number == 4
-    assert summary.headline(run)[0] == "best 2 ms"
-    assert summary.headline(run)[-1] == "1 ms was measured, and never checked"
+    assert summary.headline(run)[0] == "fastest 1 ms"
+    assert summary.headline(run)[-1] == "not checked (the best checked is 2 ms)"
+    assert (
+        summary.headline(history(conv_task, timed(3), events.checked(3, timed(1))))[0]
+        == "best 1 ms"
+    )
 
 
 @pytest.mark.parametrize(

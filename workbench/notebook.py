@@ -13,13 +13,13 @@ def shell() -> Any:
     return found if hasattr(found, "kernel") else None
 
 
-def after_each_cell(method: Callable[[], None]) -> None:
-    """Calls `method` whenever a cell ends, for as long as its object lives."""
+def after_each_cell(method: Callable[[bool], None]) -> None:
+    """Calls `method` with whether each cell succeeded, for as long as its object lives."""
     reference = weakref.WeakMethod(method)
 
-    def relay(*_: Any) -> None:
+    def relay(result: Any) -> None:
         if alive := reference():
-            alive()
+            alive(result is not None and result.success)
         else:
             shell().events.unregister("post_run_cell", relay)
 

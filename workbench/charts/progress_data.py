@@ -41,8 +41,9 @@ class Progress:
 def collect(run: Run, x: str = "trial") -> Progress:
     if x not in AXES:
         raise InputError("x", wording.unknown("axis", x, AXES))
-    # The unit follows from the target, so that it cannot change under a zoomed chart.
-    unit, scale = ("µs", 1e6) if run.tasks[0].target.kind == "cuda" else ("ms", 1e3)
+    # The unit follows from the task, so that it cannot change under a zoomed chart.
+    quick = run.tasks[0].target.kind == "cuda" or run.tasks[0].flop < 5e7
+    unit, scale = ("µs", 1e6) if quick else ("ms", 1e3)
     untuned = run.untuned_seconds and run.untuned_seconds * scale
     chart = Progress(AXES[x], unit, untuned, {task.name: Points() for task in run.tasks})
     lowest = math.inf

@@ -108,10 +108,17 @@ def spec(run: Run, x: str = "trial", selected: int | None = None) -> Spec:
 def _layout(run: Run, chart: data.Progress) -> Spec:
     return {
         "uirevision": f"{id(run)} {chart.x_title}",  # Zoom lasts for as long as this is the same.
-        "xaxis": {"title": {"text": chart.x_title, "standoff": 6}, "zeroline": False},
+        "xaxis": {
+            "title": {"text": chart.x_title, "standoff": 6},
+            "zeroline": False,
+            "showticklabels": bool(run._history.trials),
+            "dtick": 1 if chart.last_x < 8 else None,
+        },
         "yaxis": {
             "title": {"text": f"kernel time, {chart.unit}", "standoff": 8},
             "type": "log",
+            "nticks": 3,  # Any more, and plotly prints 8, 9 and 10 over each other.
+            "showticklabels": bool(chart.best.x or chart.untuned),
             "minorloglabels": "complete",
             "tickformat": ",~r",
             "domain": [0, 0.9 if chart.failed else 1],

@@ -1,6 +1,7 @@
 """The command line's grammar. An op's flags come from its declaration."""
 
 import argparse
+import difflib
 import re
 from collections.abc import Callable, Sequence
 
@@ -100,5 +101,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
     options.jupyter = unknown
     if options.jupyter and options.command is not lab.lab:
-        parser.error(f"unrecognized arguments: {' '.join(options.jupyter)}")
+        flags = [f"--{name.replace('_', '-')}" for name in vars(options)]
+        meant = "".join(
+            f" Did you mean {f}?" for f in difflib.get_close_matches(unknown[0], flags, 1, 0.8)
+        )
+        parser.exit(
+            2, f"{parser.prog}: error: unrecognized arguments: {' '.join(unknown)}.{meant}\n"
+        )
     return options

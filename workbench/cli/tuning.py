@@ -1,5 +1,6 @@
 import argparse
 import sys
+from pathlib import Path
 from typing import Any
 
 from workbench.cli import common
@@ -81,6 +82,8 @@ def tune(options: argparse.Namespace) -> int:
 
 def runs(options: argparse.Namespace) -> int:
     """List the saved runs, newest first."""
+    if options.dir and not Path(options.dir).expanduser().is_dir():
+        raise InputError("dir", f"there is no folder {options.dir}")
     saved = reader.list_runs(options.dir)
     if options.json:
         common.print_json([_document(run) for run in saved])

@@ -18,10 +18,10 @@ class Budget:
     def __post_init__(self) -> None:
         for name, kind in (("seconds", float), ("trials", int), ("early_stopping", int)):
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _positive(name, value, kind))
+                object.__setattr__(self, name, positive(name, value, kind))
 
 
-def _positive(name: str, value: Any, kind: type) -> Any:
+def positive(name: str, value: Any, kind: type) -> Any:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

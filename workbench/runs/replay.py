@@ -3,8 +3,8 @@
 import threading
 from pathlib import Path
 
-from workbench.errors import InputError
 from workbench.runs import events, reader
+from workbench.runs.header import positive
 from workbench.runs.run import Run
 
 SHIPPED = Path(__file__).parent / "recordings" / "conv2d-gpu"
@@ -15,8 +15,7 @@ def replay(source: Run | reader.PathLike | None = None, *, speed: float = 1.0) -
 
     By default it plays a convolution being tuned on a real GPU, which ships with the workbench.
     """
-    if not speed > 0:
-        raise InputError("speed", f"needs a number above zero, not {speed!r}")
+    speed = positive("speed", speed, float)
     path = source.folder if isinstance(source, Run) else source
     folder = reader.find_folder(SHIPPED if path is None else path)
     header = reader.read_header(folder)

@@ -52,28 +52,21 @@ def against_untuned(run: Run, trial: Trial) -> str | None:
     return f"{'slower' if ratio < 1 / _CLEAR_WIN else 'no faster'} than untuned ({base})"
 
 
-def leading(run: Run) -> Trial | None:
-    """The fastest trial while it may yet be checked, and the best one after that."""
-    history = run._history
-    return (
-        history.leader if run.state in ("running", "checking") else history.best or history.leader
-    )
-
-
 def headline(run: Run) -> list[str]:
     """The leading trial's time, then what there is to say about it. Only a checked one is best."""
-    history, trial = run._history, leading(run)
+    history, trial = run._history, run._history.leader
     if trial is None:
         return []
     if trial.verified:
         title, verdict = "best", "✓ matches numpy"
     elif history.uncheckable:
         title, verdict = "fastest", f"not checked: {history.uncheckable}"
-    else:
+    elif run.state in ("running", "checking"):
         title, verdict = "fastest", "not yet checked against numpy"
+    else:
+        checked = f" (the best checked is {history.best.result})" if history.best else ""
+        title, verdict = "fastest", f"not checked{checked}"
     parts = [f"{title} {trial.result}", speed(trial), against_untuned(run, trial), verdict]
-    if history.leader and history.leader.number != trial.number:
-        parts.append(f"{history.leader.result} was measured, and never checked")
     return [part for part in parts if part]
 
 

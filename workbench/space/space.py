@@ -54,7 +54,8 @@ class Space:
     def config(self, values: int | Mapping[str, Any]) -> Config:
         """The config at an index, or the one with these knob values."""
         if not isinstance(values, Mapping):
-            return self[values]
+            index = getattr(values, "index", None)  # As AutoTVM's own configs have.
+            return self[index if isinstance(index, int) else values]
         names = [knob.name for knob in self.knobs]
         for name in values:
             if name not in names:

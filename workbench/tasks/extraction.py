@@ -20,6 +20,8 @@ def extract(op: Op, target: object = None) -> TaskList:
     `target` is "cpu", "gpu", a card's name such as "h100", or any TVM target. By default it is
     this machine's GPU, or else its CPU.
     """
+    if isinstance(op, Task):
+        raise InputError("op", "this is a task already; to tune it, call task.tune()")
     if not isinstance(op, Op):
         raise InputError("op", f"needs an op such as wb.ops.conv2d(…), not {wording.quoted(op)}")
     resolved = resolving.resolve(target)

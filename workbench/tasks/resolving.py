@@ -37,6 +37,13 @@ def resolve(target: object) -> Target:
     return _from_tvm_string(text)
 
 
+def name_of(target: Target) -> str:
+    """What a user would type for this target."""
+    named = {preset.label: name for name, preset in presets.PRESETS.items()}
+    named |= {card.name: "gpu" for card in cards.installed().cards[:1]} | {host.processor(): "cpu"}
+    return named.get(target.label, target.tvm)
+
+
 def _parsed(text: str, label: str | None = None, memory_bytes: int | None = None) -> Target:
     return dataclasses.replace(_parse(text), label=label or text, memory_bytes=memory_bytes)
 
@@ -102,6 +109,8 @@ def _with_local_memory(target: Target) -> Target:
             capability = toolkit.capability_of(target.arch or "")
         except ValueError as error:
             raise InputError("target", str(error)) from None
+        if not 50 <= capability < 200:
+            raise InputError("target", f"no CUDA card is {target.arch}; an H100, say, is sm_90")
         fitting = (card.memory_bytes for card in cards.installed().cards if card.runs(capability))
         memory = next(fitting, None)
     return dataclasses.replace(target, memory_bytes=memory)

@@ -47,6 +47,9 @@ class Task:
         """Starts tuning and returns at once. The options are those of `workbench.tune`."""
         from workbench.tuning import session
 
+        known = session.start.__kwdefaults__ or {}
+        if unknown := sorted(options.keys() - known.keys()):
+            raise TypeError(f"tune() got an {wording.unknown('option', unknown[0], known)}")
         return session.start([self], **options)
 
     def _for_engine(self) -> dict[str, Any]:

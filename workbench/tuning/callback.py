@@ -1,7 +1,9 @@
 """The AutoTVM callback that turns a user's own tuning loop into a Run."""
 
 import contextlib
+import sys
 import threading
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +30,7 @@ class LiveCallback:
         self._writer = writer
         self._task = self.run.tasks[0]
         self._referee: Referee | None = None
-        self._tuner: Any = None
+        self._started = False
         self._thread = threading.current_thread()
         self._stop_asked = False
         self._begin()
@@ -46,7 +48,7 @@ class LiveCallback:
             raise InputError("task", "this callback was made for another task; make one for each")
         if not self.run.running:
             self._begin()
-        self._tuner, self._thread = tuner, threading.current_thread()
+        self._started, self._thread = True, threading.current_thread()
         self.run._say(None)
         for trial, result in zip(inputs, results, strict=True):
             number, config = len(self.run._history.trials), self._task.space[trial.config.index]
@@ -82,15 +84,23 @@ class LiveCallback:
         finally:
             session.conclude(self._writer, self._stop_asked)
 
+    def _tuner_is_at_work(self) -> bool:
+        """A tuner that fails or is interrupted says nothing, so only its stack can tell."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        stack = traceback.walk_stack(frame) if frame else ()
+        return any(caller.f_code.co_name == "tune" for caller, _ in stack)
+
     def _stop(self) -> None:
         self._stop_asked = True
-        self.run._say("Stopping after the tuner's current batch")
-
-    def _after_cell(self) -> None:
-        """An interrupted tuner never calls back again."""
-        if self.run.running and self._tuner and self._thread is threading.current_thread():
-            self._stop_asked = True
+        if self._tuner_is_at_work():
+            self.run._say("Stopping after the tuner's current batch")
+        else:
             self._tuning_ended()
+
+    def _after_cell(self, succeeded: bool) -> None:
+        # After a cell that went well, a tuner that has yet to start may do so in the next.
+        if self.run.running and (self._started or not succeeded) and not self._tuner_is_at_work():
+            self._stop()
 
     def __repr__(self) -> str:
         return f"<AutoTVM callback for {self.run!r}>"

@@ -12,7 +12,7 @@ from workbench import notebook, wording
 from workbench.engine import client
 from workbench.engine.measurer import BUILD_SECONDS, Measurer
 from workbench.errors import InputError
-from workbench.runs.header import Budget, Header
+from workbench.runs.header import Budget, Header, positive
 from workbench.runs.writer import Writer
 from workbench.targets import host
 from workbench.targets.device import local_devices
@@ -47,11 +47,9 @@ def measure_option(
     from workbench.engine.relay import adopting
     from workbench.engine.relay.measure_option import owning
 
-    limits = {"n_parallel": n_parallel, "build_timeout": build_timeout, "run_timeout": run_timeout}
-    for name, value in limits.items():
-        if value is not None and not value > 0:
-            raise InputError(name, f"needs a number above zero, not {value!r}")
-    builders = n_parallel or host.cores()
+    builders = host.cores() if n_parallel is None else positive("n_parallel", n_parallel, int)
+    build_timeout = positive("build_timeout", build_timeout, float)
+    run_timeout = run_timeout and positive("run_timeout", run_timeout, float)
 
     def open_measurer(task: Any) -> Measurer:
         devices = local_devices(adopting.target_of(task), gpus)
@@ -68,6 +66,12 @@ def live(task: Any, *, out: str | os.PathLike[str] | None = None) -> LiveCallbac
     """An AutoTVM callback that shows the live view and saves the trials. Its `run` is the Run."""
     from workbench.engine.relay import adopting
 
+    if isinstance(task, Task):
+        raise InputError(
+            "task",
+            "needs an AutoTVM task. Call task.tune() on this one, or make one with "
+            "autotvm.task.create(task.name, task.args, task.target.tvm)",
+        )
     if not adopting.is_task(task):
         raise InputError("task", f"needs one AutoTVM task, not {wording.quoted(task)}")
     client.start()

@@ -28,6 +28,7 @@ def _random_valid(task: Task) -> Selection:
 class KernelView:
     def __init__(self, select: Callable[[Selection], None], on_kernel: Callable[[], None]) -> None:
         self.kernel: Kernel | None = None
+        self.busy = False
         self._select, self._on_kernel = select, on_kernel
         self._selection: Selection | None = None
         self._requested: tuple[Task, int | None] | None = None
@@ -37,7 +38,7 @@ class KernelView:
             placeholder="config index", continuous_update=False, layout={"width": "104px"}
         )
         self._message, self._listing = parts.Text(), parts.Text("wb-listing")
-        self._kernels = Latest(self._arrived, self._failed, self._wait)
+        self._kernels = Latest(self._arrived, self._never_arrived, self._wait)
         self._dice = Latest(select, self._failed, self._wait)
         controls = parts.row(
             self._languages,
@@ -50,10 +51,6 @@ class KernelView:
         parts.on_change(self._languages, lambda: None if self._updating else self._list())
         parts.on_change(self._index, lambda: None if self._updating else self._go_to_typed())
 
-    @property
-    def language(self) -> str | None:
-        return self._languages.value if self.kernel else None
-
     def show(self, selection: Selection | None, wanted: bool) -> None:
         """Generating code takes a core for a moment, so it waits until the code is `wanted`."""
         key = (selection.task, selection.index) if selection else None
@@ -64,6 +61,7 @@ class KernelView:
         if key != self._requested:
             self._kernels.cancel()
             self.kernel = self._requested = None
+            self.busy = bool(key and wanted)
             self._listing.show()
             self._message.show()
             if key and wanted:
@@ -100,8 +98,13 @@ class KernelView:
     def _failed(self, error: Exception) -> None:
         self._message.show(parts.note(str(error)))
 
+    def _never_arrived(self, error: Exception) -> None:
+        self.busy = False
+        self._failed(error)
+        self._on_kernel()
+
     def _arrived(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+        self.kernel, self.busy = kernel, False
         options = tuple((LANGUAGES[language], language) for language in kernel.languages)
         if options != self._languages.options:
             self._quietly(self._languages, options=options, value=options[0][1])

@@ -33,10 +33,10 @@ class Workbench:
             )
         client.start()
         self._tasks: list[Task] | None = None  # None while they are being extracted.
-        self._tune_when_ready = False
+        self._tune_when_ready = self._listing = False
         self._form = Form(op, str(target or resolving.default_target()), self._edited)
         self._extraction = Latest(self._extracted, self._refuse, self._remark)
-        self._view = RunView(self._update_buttons, with_saved_runs=True)
+        self._view = RunView(self._update_buttons, on_open=self._open)
         self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
         self._message = parts.Text()
         self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
@@ -51,7 +51,7 @@ class Workbench:
         self._replay = parts.button("Play a recording", self._play_recording, icon="film")
         self._cuda = parts.button("Show CUDA", self._show_cuda, icon="code")
         self._widget = self._lay_out()
-        parts.on_change(self._picker, lambda: self._view.show_tasks(self._chosen))
+        parts.on_change(self._picker, self._picked)
         for field in self._options.values():
             parts.on_change(field.control, self._view.refresh)
         with parts.LOCK:
@@ -110,9 +110,15 @@ class Workbench:
             (f"{task.name} · {wording.count(task.space.size, 'config')}", place)
             for place, task in enumerate(self.tasks)
         ]
+        self._listing = True
         self._picker.options = [("all tasks", _ALL), *options] if len(options) > 1 else options
         self._picker.index = 0 if options else None
+        self._listing = False
         self._view.show_tasks(self._chosen)
+
+    def _picked(self) -> None:
+        if not self._listing:
+            self._view.show_tasks(self._chosen, picked=True)
 
     def _extracted(self, tasks: list[Task]) -> None:
         self._set_tasks(tasks)
@@ -137,6 +143,8 @@ class Workbench:
     def _tune_options(self) -> dict[str, Any]:
         """Raises InputError for a field that is wrong."""
         typed = {name: self._options[name].value.strip() or None for name in ("seconds", "trials")}
+        if not any(typed.values()):
+            raise InputError("seconds", "give seconds, trials or both")
         limits = {name: value for name, value in vars(Budget(**typed)).items() if value}
         whole = {
             name: int(value) if value == int(value) else value for name, value in limits.items()
@@ -192,8 +200,14 @@ class Workbench:
         parts.set_visible(self._replay, True)
 
     def _play_recording(self) -> None:
-        self._remark(None)
-        self._view.show_run(replay.replay())
+        self._open(replay.replay())
+
+    def _open(self, run: Run) -> None:
+        """Shows a saved run, and sets the form to its op and target."""
+        task = run.tasks[0]
+        self._view.show_run(run, form_will_follow=task.op is not None)
+        if task.op:
+            self._form.set(task.op, resolving.name_of(task.target))
 
     def _show_cuda(self) -> None:
         if not (self._tasks and self._tasks[0].target.kind == "cuda"):

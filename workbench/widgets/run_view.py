@@ -11,7 +11,7 @@ from workbench.charts import progress_figure
 from workbench.errors import WorkbenchError
 from workbench.kernels import highlight
 from workbench.markup import tag
-from workbench.runs import Run, Trial, reader, summary
+from workbench.runs import Run, Trial, reader
 from workbench.tasks import Task
 from workbench.widgets import code, parts, tables
 from workbench.widgets.kernel_view import KernelView
@@ -20,19 +20,22 @@ from workbench.widgets.snapshot import Snapshots
 
 _REDRAW_SECONDS = 0.25
 _RUNS_LISTED = 30
+_OTHER_SUBJECT = "This run is for another op or target than the form now shows."
 _INVITATION = (
     "Press Tune, and each trial appears here as it is measured. "
     "The Space and Kernel tabs work without tuning."
 )
 
 
-def _subject(task: Task) -> object:
-    return task.op, task.target.tvm
-
-
 class RunView:
-    def __init__(self, on_refresh: Callable[[], None], with_saved_runs: bool = False) -> None:
-        self.run: Run | None = None
+    def __init__(
+        self, on_refresh: Callable[[], None], on_open: Callable[[Run], None] | None = None
+    ) -> None:
+        """With `on_open`, there is a tab of saved runs, and it gets the one that is clicked."""
+        self._run: Run | None = None
+        self._on_open = on_open
+        self._subject: object = None  # The op and the target that the form last gave.
+        self._subject_of_run: object = None
         self.selection: Selection | None = None
         self.form_code: Sequence[str] = ()
         self.snapshots = Snapshots()
@@ -62,7 +65,7 @@ class RunView:
             "Space": self._space,
             "Kernel": self._kernel.widget,
             "Trials": self._trials,
-            **({"Runs": self._saved} if with_saved_runs else {}),
+            **({"Runs": self._saved} if on_open else {}),
             "Code": self._code,
         }
         self._tabs = ipywidgets.Tab(
@@ -74,6 +77,16 @@ class RunView:
         self.widget = ipywidgets.HBox([self._tabs, side], _dom_classes=("wb-body",))
         parts.on_change(self._axis, self.refresh)
         parts.on_change(self._tabs, self._tab_changed, "selected_index")
+
+    @property
+    def run(self) -> Run | None:
+        """An ended run is put aside while the form is on something else, lest it mislead."""
+        run = self._run
+        return run if run and (self._run_fits_form or not run._idle.is_set()) else None
+
+    @property
+    def _run_fits_form(self) -> bool:
+        return self._subject_of_run in (None, self._subject)
 
     @property
     def _tab(self) -> str:
@@ -88,17 +101,24 @@ class RunView:
     def open_tab(self, title: str) -> None:
         self._tabs.selected_index = self._tabs.titles.index(title)
 
-    def show_tasks(self, tasks: Sequence[Task]) -> None:
+    def show_tasks(self, tasks: Sequence[Task], picked: bool = False) -> None:
+        """Selects their untuned kernel, unless they only lead back to the run that is shown."""
         self._tasks = tasks
-        run = self.run
-        if tasks and run and run._idle.is_set() and _subject(run.tasks[0]) != _subject(tasks[0]):
-            self.run = None  # Its times would pass for the new op's. The Runs tab still has it.
+        if tasks:
+            self._subject = tasks[0].op, tasks[0].target.tvm
+            self._subject_of_run = self._subject_of_run or self._subject
+        if self._run and self._run_fits_form and not picked:
+            if self.selection is None or self.selection.trial is None:
+                self.selection, self._following = Selection(self._run.tasks[0]), True
+            self.refresh()
+            return
         first = next((task for task in tasks if task.default), tasks[0] if tasks else None)
         self.select(Selection(first) if first else None)
 
-    def show_run(self, run: Run) -> None:
+    def show_run(self, run: Run, form_will_follow: bool = False) -> None:
         with parts.LOCK:
-            self.run, self._following = run, True
+            self._run, self._following = run, True
+            self._subject_of_run = None if form_will_follow else self._subject
             self.selection = Selection(run.tasks[0])
             self.open_tab("Progress")
             self.refresh()
@@ -121,7 +141,7 @@ class RunView:
         while True:
             started, ended = time.monotonic(), run._idle.is_set()
             with parts.LOCK:
-                if self.run is not run:
+                if self._run is not run:
                     return
                 self.refresh()
                 self.snapshots.update(run, final=ended)
@@ -135,23 +155,35 @@ class RunView:
 
     def refresh(self) -> None:
         run = self.run
-        best = summary.leading(run) if run else None
+        if run is None and self.selection and self.selection.trial is not None:
+            self.show_tasks(self._tasks, picked=True)  # The selected trial was put aside.
+            return
+        best = run._history.leader if run else None
         if self._following and best:
             self.selection = Selection.of(best)
         selection, trial = self.selection, self.trial
-        on_gpu = selection is not None and selection.task.target.kind == "cuda"
-        self._kernel.show(selection, wanted=self._tab == "Kernel" or (on_gpu and trial is not None))
+        self._kernel.show(selection, wanted=self._tab == "Kernel" or self._side_needs_kernel())
         is_best = bool(trial and trial.verified and best and trial.number == best.number)
+        details = selection and tables.details(selection, trial, self._kernel.kernel, is_best)
         self._details.show(
-            selection and tables.details(selection, trial, self._kernel.kernel, is_best)
+            details, parts.muted("Generating its code…") if self._kernel.busy else None
         )
-        self.status.show(run and tables.status(run))
+        aside = None if self._run_fits_form else parts.note(_OTHER_SUBJECT)
+        self.status.show(*((aside, tables.status(run)) if run else ()))
         parts.set_visible(self._read, selection is not None and self._tab != "Kernel")
         parts.set_visible(self._follow, best is not None and not self._following and not is_best)
         parts.set_visible(self._chart, run is not None)
         parts.set_visible(self._invitation, run is None)
         self._on_refresh()
         self._draw_tab()
+
+    def _side_needs_kernel(self) -> bool:
+        """It has a GPU trial's launch figures, and the knobs of a CPU's untuned config."""
+        if self.selection is None:
+            return False
+        if self.selection.task.target.kind == "cuda":
+            return self.selection.trial is not None
+        return self.selection.index is None and not (self._run and self._run.running)
 
     def _draw_tab(self) -> None:
         run, selection = self.run, self.selection
@@ -203,7 +235,7 @@ class RunView:
             return
         try:
             with notices.sent_to(lambda text: None):  # The list has shown these.
-                self.show_run(reader.open_run(folder))
+                (self._on_open or self.show_run)(reader.open_run(folder))
         except WorkbenchError as error:
             self._saved.show(parts.note(str(error)))
 
@@ -213,7 +245,8 @@ def show_run(run: Run) -> None:
     if notebook.shell() is None:
         print(repr(run))
         return
-    stop = parts.button("Stop", run.stop, icon="stop")
+    hint = "If a cell is running and this does nothing, interrupt the kernel"
+    stop = parts.button("Stop", run.stop, icon="stop", tooltip=hint)
     view = RunView(on_refresh=lambda: parts.set_visible(stop, run.running))
     widget = parts.root(parts.row(parts.column(view.status, cls="wb-grow"), stop), view.widget)
     view.show_run(run)

@@ -81,12 +81,13 @@ def details(selection: Selection, trial: Trial | None, kernel: Kernel | None, be
         else task.space[selection.index]
     ):
         parts.append(table((name, spelled(value)) for name, value in config.items()))
-    launches = kernel.launches if kernel else ()
     # Of several kernels, the one that stages tiles in shared memory is the one being tuned.
-    for launch in sorted(launches, key=lambda launch: -(launch.shared_bytes or 0)):
-        name = tag("p", tag("b", launch.name))
-        parts.append(join(name, table(launch.figures().items())))
-    return join(*parts)
+    launches = sorted(kernel.launches if kernel else (), key=lambda one: -(one.shared_bytes or 0))
+    shown = [join(tag("p", tag("b", one.name)), table(one.figures().items())) for one in launches]
+    if len(shown) > 1:
+        others = tag("summary", wording.count(len(shown) - 1, "more kernel"))
+        shown[1:] = [tag("details", others, *shown[1:])]
+    return join(*parts, *shown)
 
 
 def _result(trial: Trial) -> Html:

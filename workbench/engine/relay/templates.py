@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import pickle
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from tvm.autotvm.task import space as entities
 from tvm.autotvm.task.task import Task, TaskTemplate
 
 from workbench.engine.wire import Message
+from workbench.errors import InputError
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
 
@@ -85,7 +87,11 @@ def _pack(task: Task) -> str | None:
     function = getattr(task.func, "fcustomized", None) or getattr(task.func, "fcompute", task.func)
     if getattr(function, "__module__", "").startswith("tvm."):
         return None
-    packed = cloudpickle.dumps((sys.path, cloudpickle.dumps((task.func, task.config_space))))
+    try:
+        packed = cloudpickle.dumps((sys.path, cloudpickle.dumps((task.func, task.config_space))))
+    except (TypeError, pickle.PicklingError) as error:
+        problem = f"the template {task.name} uses something that cannot be sent to a worker"
+        raise InputError("task", f"{problem}: {error}") from error
     return base64.b64encode(packed).decode()
 
 
