@@ -186,8 +186,7 @@ def test_the_code_tab_runs_and_a_saved_notebook_keeps_the_result(lab, expect):
     )
 
 
-@pytest.mark.parametrize("how", ["Stop", "interrupt"])
-def test_a_users_own_tuner_is_shown_live_and_stopped_while_its_cell_runs(lab, expect, how):
+def test_a_users_own_tuner_is_shown_live_and_stopped_while_its_cell_runs(lab, expect):
     lab.open(
         """import workbench as wb
 from tvm import autotvm
@@ -198,7 +197,8 @@ autotvm.tuner.RandomTuner(task).tune(800, wb.measure_option(), callbacks=[wb.liv
     lab.start_cell(0)
     until(lambda: lab.points().count() >= 4)
     expect(lab.page.locator(".jp-InputPrompt").first).to_have_text("[*]:")
-    lab.press("Stop") if how == "Stop" else lab.command("kernelmenu:interrupt")
+    expect(lab.page.locator(".wb-root")).to_contain_text("interrupt the kernel")
+    lab.command("kernelmenu:interrupt")
     expect(lab.page.locator(".wb-status")).to_contain_text("stopped after")
     expect(lab.page.locator(".wb-headline")).to_contain_text("✓ matches numpy")
 

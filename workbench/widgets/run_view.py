@@ -245,8 +245,10 @@ def show_run(run: Run) -> None:
     if notebook.shell() is None:
         print(repr(run))
         return
-    hint = "If a cell is running and this does nothing, interrupt the kernel"
-    stop = parts.button("Stop", run.stop, icon="stop", tooltip=hint)
+    stop = parts.button("Stop", run.stop, icon="stop")
+    if run.tuner == "own" and threading.current_thread() is threading.main_thread():
+        stop = parts.Text()  # A click would wait for the very cell that the tuner runs in.
+        stop.show(parts.muted("To stop, interrupt the kernel (■)."))
     view = RunView(on_refresh=lambda: parts.set_visible(stop, run.running))
     widget = parts.root(parts.row(parts.column(view.status, cls="wb-grow"), stop), view.widget)
     view.show_run(run)
