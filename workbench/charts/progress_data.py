@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from workbench import wording
 from workbench.engine.outcome import State
@@ -36,6 +37,12 @@ class Progress:
     failed: dict[State, Points] = field(default_factory=dict)
     best: Points = field(default_factory=Points)  # The corners of the best-so-far line.
     last_x: float = 0
+
+    @cached_property
+    def times(self) -> list[float]:
+        """Everything on the time axis."""
+        measured = [y for points in self.measured.values() for y in points.y]
+        return [*measured, self.untuned] if self.untuned else measured
 
 
 def collect(run: Run, x: str = "trial") -> Progress:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import itertools
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -106,6 +107,7 @@ def spec(run: Run, x: str = "trial", selected: int | None = None) -> Spec:
 
 
 def _layout(run: Run, chart: data.Progress) -> Spec:
+    low, high = min(chart.times, default=1), max(chart.times, default=1)
     return {
         "uirevision": f"{id(run)} {chart.x_title}",  # Zoom lasts for as long as this is the same.
         "xaxis": {
@@ -117,8 +119,9 @@ def _layout(run: Run, chart: data.Progress) -> Spec:
         "yaxis": {
             "title": {"text": f"kernel time, {chart.unit}", "standoff": 8},
             "type": "log",
-            "nticks": 3,  # Any more, and plotly prints 8, 9 and 10 over each other.
-            "showticklabels": bool(chart.best.x or chart.untuned),
+            # Three a decade, at 1, 2 and 5. Any more, and 8, 9 and 10 print over each other.
+            "nticks": max(3, int(3 * math.log10(high / low))),
+            "showticklabels": bool(chart.times),
             "minorloglabels": "complete",
             "tickformat": ",~r",
             "domain": [0, 0.9 if chart.failed else 1],

@@ -37,8 +37,7 @@ def _round_values(low: float, high: float) -> list[float]:
 
 def svg(run: Run) -> Html:
     chart = data.collect(run)
-    times = [y for points in chart.measured.values() for y in points.y]
-    times += [chart.untuned] if chart.untuned else []
+    times = chart.times
     low, high = min(times, default=1) / 1.2, max(times, default=1) * 1.2
 
     def across(x: float) -> int:
