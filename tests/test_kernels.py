@@ -119,3 +119,25 @@ def test_without_a_compiler_there_is_still_cpu_tuning_and_the_recording(tmp_path
     assert kernel.startswith("['tir'] []")
     assert "Install g++" in kernel
     assert verified == ["True", "True"]
+
+
+def test_a_tvm_that_builds_cuda_by_itself_gives_the_same_figures(direct):
+    """The bridge stands in for such a build: it is registered before the workbench looks."""
+    out, _ = python(f"""
+        import tvm
+        from workbench.engine.relay import bridge, cuda_backend, reading
+        bridge.load(cuda_backend.bridge_toolkit())
+        source, module = (
+            tvm.get_global_func(f"workbench.{{name}}")
+            for name in ("write_cuda_source", "make_cuda_module")
+        )
+
+        @tvm.register_func("target.build.cuda")
+        def build(kernels, target):
+            text = "// their own\\n" + source(kernels.functions.items())
+            return module(kernels, text, "cu", text)
+
+        kernel = reading.read_kernel({direct._for_engine()!r}, None, True)
+        print(kernel["texts"]["cuda"].splitlines()[0], kernel["launches"][0]["registers"])
+    """)
+    assert out == f"// their own {direct.kernel().launches[0].registers}\n"

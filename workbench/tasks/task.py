@@ -104,14 +104,17 @@ class Task:
 def _kernel(task: Task, config: Config | None, check: bool) -> Kernel:
     try:
         reply = client.call(
-            "read_kernel", task=task._for_engine(), config=config and config.to_dict(), check=check
+            "read_kernel",
+            task=task._for_engine(),
+            config=None if config is None else config.to_dict(),
+            check=check,
         )
     except client.WorkerDiedError as death:
         raise InvalidConfigError(f"TVM could not build it. {death}") from None
     launches = ({key: frozen(value) for key, value in one.items()} for one in reply["launches"])
     return Kernel(
         task.name,
-        config or Config.from_dict(reply["config"]),
+        Config.from_dict(reply["config"]) if config is None else config,
         tuple(Launch(**launch) for launch in launches),
         reply["problem"],
         reply.get("note"),
