@@ -106,15 +106,7 @@ class Lab:
         self.page.mouse.click(x, y)
 
 
-def _settings(home):
-    values = {
-        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "notebook-extension/tracker": {"windowingMode": "none"},
-    }
-    for name, value in values.items():
-        path = home / "settings/@jupyterlab" / f"{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True)
-        path.write_text(json.dumps(value))
+def _own_folders(home):
     folders = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",
@@ -131,7 +123,9 @@ def running(home, width=1280, height=960, scale=1):
     from playwright.sync_api import sync_playwright
 
     token, log = secrets.token_hex(16), home / "server.log"
-    environment = os.environ | _settings(home) | {"JUPYTER_TOKEN": token, "TVM_WORKBENCH_RUNS": ""}
+    environment = (
+        os.environ | _own_folders(home) | {"JUPYTER_TOKEN": token, "TVM_WORKBENCH_RUNS": ""}
+    )
     command = [sys.executable, "-m", "workbench", "lab", "--no-browser", "--expose-app-in-browser"]
     with log.open("w") as output:
         server = subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output)

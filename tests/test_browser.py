@@ -105,6 +105,7 @@ def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, exp
     lab.start_cell(0)
     lab.press("Show CUDA")
     expect(page.locator(".wb-code:visible")).to_contain_text("__global__")
+    expect(page.get_by_text("Jupyter news")).to_have_count(0)
     lab.press("Random")
     expect(page.locator(".wb-side h4")).to_contain_text("Config")
     page.get_by_placeholder("config index").fill("83")

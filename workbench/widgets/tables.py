@@ -72,7 +72,7 @@ def details(selection: Selection, trial: Trial | None, kernel: Kernel | None, be
     if trial:
         parts.append(_result(trial))
     elif selection.index is None:
-        parts.append(tag("p", "What TVM builds when it has no tuning log."))
+        parts.append(tag("p", "What TVM builds with no tuning log."))
     if kernel and kernel.problem and (trial is None or trial.ok):
         parts.append(note(f"This config cannot run: {kernel.problem}"))
     if (
