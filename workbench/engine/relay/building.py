@@ -13,16 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import tvm
-from tvm import autotvm, relay
 from tvm.autotvm.task.space import InstantiationError
 
-from workbench import ops
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.relay import bridge, cuda_backend, extraction, footprint, splitting, templates
-from workbench.errors import EngineError, InvalidConfigError, UnavailableError
-from workbench.ops import comparison
+from workbench.engine.relay import bridge, cuda_backend, footprint, splitting, templates
+from workbench.errors import InvalidConfigError, UnavailableError
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
@@ -117,7 +114,7 @@ def _figures(made: cuda_backend.Generated) -> dict[str, int]:
     return max(found, key=lambda one: one.get("shared_bytes", 0), default={})
 
 
-def _export(module: tvm.runtime.Module, stem: Path) -> str:
+def export(module: tvm.runtime.Module, stem: Path) -> str:
     if cxx := bridge.compiler():
         path = stem.with_suffix(".so")
         module.export_library(str(path), cc=cxx[0], workspace_dir=str(stem.parent))
@@ -127,7 +124,7 @@ def _export(module: tvm.runtime.Module, stem: Path) -> str:
     return str(path)
 
 
-def _failure(error: Exception) -> wire.Message:
+def failure(error: Exception) -> wire.Message:
     if isinstance(error, UnavailableError):
         raise error
     if isinstance(error, InvalidConfigError):
@@ -156,9 +153,9 @@ def build_kernel(
         else:
             module = _build(plan, plan.schedule, seconds)
             tensors = plan.tensors
-            libraries = [_export(module, Path(folder, "kernel"))] if folder else []
+            libraries = [export(module, Path(folder, "kernel"))] if folder else []
     except Exception as error:
-        return _failure(error) | {
+        return failure(error) | {
             "footprint": needs,
             "screened": screened and isinstance(error, InvalidConfigError),
         }
@@ -203,7 +200,7 @@ def _build_parts(
     for place in sorted(range(len(hashes)), key=lambda i: (hashes[i] in fixed, random.random())):
         function = parts.functions[place]
         if hashes[place] not in fixed:
-            libraries[place] = _export(
+            libraries[place] = export(
                 _build(plan, function, seconds), Path(folder, f"kernel{place}")
             )
             continue
@@ -212,48 +209,6 @@ def _build_parts(
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not kept.exists():
                 module = _build(plan, function, max(seconds, _FIXED_SECONDS), tuned=False)
-                Path(_export(module, Path(folder, "fixed"))).replace(kept)
+                Path(export(module, Path(folder, "fixed"))).replace(kept)
         libraries[place] = str(kept)
     return [libraries[place] for place in range(len(hashes))]
-
-
-class _OneRecord(autotvm.task.ApplyHistoryBest):
-    """A log of one record, which notes whether the build took it."""
-
-    def __init__(self, task: autotvm.task.Task, entity: Any) -> None:
-        entity.cost = 1.0
-        trial = autotvm.MeasureInput(task.target, task, entity)
-        super().__init__([(trial, autotvm.MeasureResult((entity.cost,), 0, 0, 0))])
-        self.used = False
-
-    def _query_inside(self, target: tvm.target.Target, workload: Any) -> Any:
-        found = super()._query_inside(target, workload)
-        self.used = self.used or found is not None
-        return found
-
-
-def build_op(
-    task: wire.Message, config: wire.Message, op: wire.Message, folder: str, seconds: float
-) -> wire.Message:
-    """Builds the op as a user would: `relay.build` under the log, with a constant weight."""
-    whole, restored = ops.from_dict(op), templates.restore(task)
-    history = _OneRecord(restored, templates.entity_of(task, config))
-    try:
-        with (
-            worker.work_limit(seconds),
-            history,
-            tvm.transform.PassContext(opt_level=3),
-            generating(restored.target),
-        ):
-            weight = comparison.sample_inputs(whole)[1]
-            relay.backend.te_compiler.get().clear()
-            module = extraction.relay_module(whole)
-            built = relay.build(module, restored.target, params={"weight": weight})
-        if not history.used:
-            raise EngineError("relay.build never asked for this task's config")
-        constants = Path(folder, "constants.params")
-        tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
-        library = _export(built.get_lib(), Path(folder, "op"))
-    except Exception as error:
-        return _failure(error)
-    return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}

@@ -13,9 +13,12 @@ from workbench.cuda import toolkit
 from workbench.engine import wire
 from workbench.engine.relay import (
     building,
+    crossing,
     cuda_backend,
     extraction,
     mending,
+    models,
+    op_building,
     reading,
     running,
     tuning,
@@ -55,10 +58,12 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     reading.compile_cuda,
     mending.nearest_valid,
     building.build_kernel,
-    building.build_op,
+    op_building.build_op,
     running.open_device,
     running.run_kernel,
     running.run_op,
     tuning.tune,
+    *crossing.METHODS,
+    *models.METHODS,
 ]
 METHODS = {function.__name__: function for function in _FUNCTIONS}

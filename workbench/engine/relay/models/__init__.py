@@ -1,0 +1,6 @@
+"""Whole models."""
+
+from collections.abc import Callable
+from typing import Any
+
+METHODS: list[Callable[..., Any]] = []
