@@ -8,7 +8,7 @@ from workbench import notices, wording
 from workbench.cuda import cards, toolkit
 from workbench.engine import client
 from workbench.errors import InputError
-from workbench.targets import Target, host, presets
+from workbench.targets import Target, host, named, presets
 
 MAX_TEXT = 2000
 _GIB = 2**30
@@ -34,14 +34,18 @@ def resolve(target: object) -> Target:
     if name in presets.PRESETS:
         preset = presets.PRESETS[name]
         return _parsed(f"cuda -arch={preset.arch}", preset.label, preset.memory_gib * _GIB)
+    if known := named.find(text):
+        entry = named.NAMED[known]
+        return _parsed(entry.tvm, entry.label, entry.memory_gib and entry.memory_gib * _GIB)
     return _from_tvm_string(text)
 
 
 def name_of(target: Target) -> str:
     """What a user would type for this target."""
-    named = {preset.label: name for name, preset in presets.PRESETS.items()}
-    named |= {card.name: "gpu" for card in cards.installed().cards[:1]} | {host.processor(): "cpu"}
-    return named.get(target.label, target.tvm)
+    names = {preset.label: name for name, preset in presets.PRESETS.items()}
+    names |= {entry.label: name for name, entry in named.NAMED.items()}
+    names |= {card.name: "gpu" for card in cards.installed().cards[:1]} | {host.processor(): "cpu"}
+    return names.get(target.label, target.tvm)
 
 
 def _parsed(text: str, label: str | None = None, memory_bytes: int | None = None) -> Target:
@@ -84,7 +88,7 @@ def _this_gpu() -> Target:
 def _from_tvm_string(text: str) -> Target:
     kind = text.split()[0]
     if not kind.startswith("{") and kind not in _tvm_names():
-        ours = ["cpu", "gpu", *presets.PRESETS, "llvm", "cuda"]
+        ours = ["cpu", "gpu", *named.NAMED, *presets.PRESETS, "llvm", "cuda"]
         example = ' A TVM target string works too, such as "cuda -arch=sm_90".'
         raise InputError("target", wording.unknown("target", kind, ours) + example)
     if kind == "cuda" and "-arch=" not in text:
@@ -114,6 +118,11 @@ def _with_local_memory(target: Target) -> Target:
         fitting = (card.memory_bytes for card in cards.installed().cards if card.runs(capability))
         memory = next(fitting, None)
     return dataclasses.replace(target, memory_bytes=memory)
+
+
+def fit_for(target: Target, dtype: str) -> Target:
+    """`target` without the instructions that this TVM cannot compile for `dtype`. Call it always."""
+    return without_vnni(target) if dtype == "int8" else target
 
 
 def without_vnni(target: Target) -> Target:

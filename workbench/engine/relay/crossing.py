@@ -3,4 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-METHODS: list[Callable[..., Any]] = []
+from workbench.engine.relay import targeting
+
+METHODS: list[Callable[..., Any]] = [
+    targeting.this_processor,
+    targeting.target_names,
+    targeting.parse_target,
+]
