@@ -1,15 +1,24 @@
 """The errors that the workbench raises on purpose. Each message names its cause."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workbench.ops import Op
+
 
 class WorkbenchError(Exception):
     """The base of every error below."""
 
 
 class InputError(WorkbenchError, ValueError):
-    """A value that the user gave cannot be used. `field` says which one."""
+    """A value that the user gave cannot be used. `field` says which one.
 
-    def __init__(self, field: str, problem: str) -> None:
+    `fix` is the op that they may have meant, where there is one.
+    """
+
+    def __init__(self, field: str, problem: str, fix: "Op | None" = None) -> None:
         super().__init__(field, problem)
+        self.fix = fix
         self.field = field
         self.problem = problem
 

@@ -1,27 +1,42 @@
-"""What to tune: `conv2d`, `dense`, and `PRESETS` from well-known networks."""
+"""What to tune: the ops, `PRESETS` from well-known networks, and `register` for your own."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from workbench import wording
-from workbench.errors import InputError
 from workbench.ops.base import Op
-from workbench.ops.convolution import Conv2d
-from workbench.ops.matmul import Dense
+from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
+from workbench.ops.declaring import choice, flag, number, tensor
+from workbench.ops.matmul import BatchMatmul, Dense
 from workbench.ops.presets import PRESETS
+from workbench.ops.registry import OPS, from_dict, register
+from workbench.ops.registry import pack as pack
+from workbench.ops.registry import unpack as unpack
+from workbench.ops.transposed import Conv2dTranspose
 
-__all__ = ["OPS", "PRESETS", "Op", "conv2d", "dense", "from_dict"]
+__all__ = [
+    "OPS",
+    "PRESETS",
+    "Op",
+    "batch_matmul",
+    "choice",
+    "conv1d",
+    "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "dense",
+    "flag",
+    "from_dict",
+    "number",
+    "register",
+    "tensor",
+]
 
+conv1d = Conv1d
 conv2d = Conv2d
+conv3d = Conv3d
+conv2d_transpose = Conv2dTranspose
 dense = Dense
+batch_matmul = BatchMatmul
 
-OPS: dict[str, type[Op]] = {op.name: op for op in (conv2d, dense)}
 
-
-def from_dict(values: Mapping[str, Any]) -> Op:
-    """The inverse of `Op.to_dict`."""
-    fields = dict(values)
-    name = fields.pop("name", None)
+def __getattr__(name: str) -> type[Op]:
     if name not in OPS:
-        raise InputError("op", wording.unknown("op", name, OPS))
-    return OPS[name](**fields)
+        raise AttributeError(f"wb.ops has no {name!r}. The ops are {', '.join(OPS)}.")
+    return OPS[name]

@@ -1,65 +1,31 @@
-"""What every op declares. The panel's form and the command line's flags are derived from it."""
+"""What every op has, whether it is built in or a user's own."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from workbench import markup, wording
 from workbench.errors import InputError
-from workbench.ops import fields
+from workbench.ops.declaring import Field
 
 if TYPE_CHECKING:
     import numpy as np
 
 Shape = tuple[int, ...]
+Self = TypeVar("Self", bound="Op")
 
-ITEM_BYTES = {"float32": 4, "float16": 2, "int8": 1, "int32": 4}
 DTYPES = ("float32", "float16", "int8")
 
 
-@dataclass(frozen=True)
-class Field:
-    name: str
-    parse: Callable[[Any], Any]
-    help: str
-    default: Any
-    options: tuple[str, ...] = ()
-
-    @property
-    def required(self) -> bool:
-        return self.default is MISSING
-
-    def read(self, value: Any) -> Any:
-        try:
-            return self.parse(value)
-        except ValueError as error:
-            raise InputError(self.name, str(error)) from None
-
-    def shortest(self, value: Any) -> Any:
-        """The briefest way to write `value`: strides (2, 2) are 2."""
-        if self.required or not isinstance(value, tuple):
-            return value
-        if len(set(value)) == 1:
-            return value[0]
-        return value[:2] if value[:2] == value[2:] else value
-
-
-def declare(parse: Callable[[Any], Any], help: str, default: Any = MISSING) -> Any:
-    return dataclasses.field(default=default, metadata={"parse": parse, "help": help})
-
-
-def declare_choice(options: tuple[str, ...], help: str) -> Any:
-    metadata = {"parse": fields.one_of(options), "help": help, "options": options}
-    return dataclasses.field(default=options[0], metadata=metadata)
-
-
-def declare_dtype() -> Any:
-    return declare_choice(DTYPES, "type of the data and the weight; int8 sums into int32")
+def item_bytes(dtype: str) -> int:
+    bits = re.search(r"\d+", dtype)
+    return int(bits[0]) // 8 if bits else 1
 
 
 class Op(ABC):
@@ -67,39 +33,47 @@ class Op(ABC):
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
-    data: Shape
-    weight: Shape
-    dtype: str
+    dtype: str = "float32"
 
     def __post_init__(self) -> None:
         for field in self.fields():
             object.__setattr__(self, field.name, field.read(getattr(self, field.name)))
-        self._check()
+        try:
+            self.check()
+        except InputError as error:
+            raise self._with_hint(error) from None
 
     @classmethod
     def fields(cls) -> list[Field]:
         return [Field(f.name, default=f.default, **f.metadata) for f in dataclasses.fields(cls)]
 
-    @abstractmethod
-    def _check(self) -> None:
-        """Raises InputError where the fields disagree with each other."""
+    @classmethod
+    def example(cls: type[Self]) -> Self:
+        return cls(**{field.name: field.example for field in cls.fields() if field.example})
 
     @property
     @abstractmethod
     def output_shape(self) -> Shape: ...
 
-    @property
     @abstractmethod
+    def in_relay(self, relay: Any, *inputs: Any) -> Any:
+        """The output, given the module `tvm.relay` and a variable for each input."""
+
+    @abstractmethod
+    def reference(self, *inputs: Any) -> np.ndarray:
+        """The output by numpy alone."""
+
+    def in_torch(self, torch: Any, *inputs: Any) -> Callable[[], Any]:
+        """A function that computes the output. Work on constants is done before it is returned."""
+        raise NotImplementedError(f"{self.name} does not say how PyTorch computes it")
+
+    def check(self) -> None:  # noqa: B027 - an op of one input may have nothing to check.
+        """Raises InputError where the fields disagree with each other."""
+
+    @property
     def sum_length(self) -> int:
         """How many products make one output."""
-
-    @abstractmethod
-    def relay_call(self) -> tuple[str, dict[str, Any]]:
-        """The name of the function in `relay.nn`, and its keyword arguments."""
-
-    @abstractmethod
-    def reference(self, data: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The result in float64, by numpy alone."""
+        return 1
 
     @property
     def output_dtype(self) -> str:
@@ -110,16 +84,60 @@ class Op(ABC):
         return 2 * math.prod(self.output_shape) * self.sum_length
 
     @property
+    def inputs(self) -> dict[str, tuple[Shape, str]]:
+        """Each one's shape and type. All but the first are constants, as weights are."""
+        return {f.name: (getattr(self, f.name), self.dtype) for f in self.fields() if f.example}
+
+    @property
     def tensors(self) -> dict[str, tuple[Shape, str]]:
-        return {
-            "data": (self.data, self.dtype),
-            "weight": (self.weight, self.dtype),
-            "output": (self.output_shape, self.output_dtype),
-        }
+        return self.inputs | {"output": (tuple(self.output_shape), self.output_dtype)}
 
     @property
     def tensor_bytes(self) -> dict[str, int]:
-        return {name: math.prod(s) * ITEM_BYTES[t] for name, (s, t) in self.tensors.items()}
+        return {name: math.prod(s) * item_bytes(t) for name, (s, t) in self.tensors.items()}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """What a sweep can vary, with its present value."""
+        shaped = (field.name for field in self.fields() if field.example)
+        axes = {f"{n}[{i}]": size for n in shaped for i, size in enumerate(getattr(self, n))}
+        return axes | self._numbers()
+
+    def resized(self: Self, size: str, value: int) -> Self:
+        """This op with one of its `sizes` changed."""
+        if size not in self.sizes:
+            raise InputError("field", wording.unknown("size", size, self.sizes))
+        return dataclasses.replace(self, **self._resizing(size, value))
+
+    def _resizing(self, size: str, value: int) -> dict[str, Any]:
+        name, _, axis = size.removesuffix("]").partition("[")
+        return {name: changed(getattr(self, name), {int(axis): value}) if axis else value}
+
+    def _numbers(self) -> dict[str, int]:
+        values = {f.name: f.shortest(getattr(self, f.name)) for f in self.fields()}
+        return {name: value for name, value in values.items() if type(value) is int}
+
+    @property
+    def _epilogue(self) -> dict[str, Any] | None:
+        """What follows a template's output in its kernel."""
+        return None
+
+    def _with_hint(self, error: InputError) -> InputError:
+        return error
+
+    def _variant(self: Self, **changes: Any) -> Self | None:
+        """This op with some fields changed, if that makes sense."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        try:
+            other.check()
+        except InputError:
+            return None
+        return dataclasses.replace(self, **changes)
+
+    def _relatives(self) -> dict[str, Op]:
+        """The same computation in other forms, which may have a template where this has none."""
+        return {}
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, **dataclasses.asdict(self)}
@@ -132,11 +150,19 @@ class Op(ABC):
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self._given().items())})"
 
     def __str__(self) -> str:
-        extras = [f"{k} {v}" for k, v in self._given().items() if k not in ("data", "weight")]
-        shapes = f"{self.name} {wording.shape(self.data)} by {wording.shape(self.weight)}"
-        return ", ".join([shapes, *extras])
+        given = self._given()
+        shapes = [wording.shape(given.pop(f.name)) for f in self.fields() if f.example]
+        extras = [
+            name if value is True else f"no {name}" if value is False else f"{name} {value}"
+            for name, value in given.items()
+        ]
+        return ", ".join([f"{self.name} {' by '.join(shapes)}", *extras])
 
     def _repr_html_(self) -> str:
         rows = [(name, wording.shape(dims), dtype) for name, (dims, dtype) in self.tensors.items()]
         title = markup.tag("p", markup.tag("b", self), f" · {wording.flop(self.flop)}")
         return markup.join(title, markup.table(rows))
+
+
+def changed(shape: Shape, sizes: dict[int, int]) -> Shape:
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(shape))

@@ -8,27 +8,36 @@ from workbench.ops.base import Op
 
 # Rounding grows with the root of a sum's length. Winograd multiplies it some tens of times, which
 # float32 can allow for and still show a single missing term. float16 has no such room.
-_ROUNDING = {"float32": 256 * 2.0**-23, "float16": 4 * 2.0**-10, "int8": 0.0}
+_ROUNDING = {"float32": 256 * 2.0**-23, "float16": 4 * 2.0**-10}
 _LOOSEST = 0.25
+_HALF_INPUTS = 2.0**-5  # With float32 sums, only Winograd's transforms round to float16.
 
 
-def sample_inputs(op: Op) -> tuple[np.ndarray, np.ndarray]:
-    """The same random data and weight in every process."""
+def sample_inputs(op: Op) -> tuple[np.ndarray, ...]:
+    """The same random inputs in every process."""
     rng = np.random.default_rng(0)
 
-    def draw(shape: tuple[int, ...], integer_limit: int) -> np.ndarray:
-        if op.dtype == "int8":
-            return rng.integers(-integer_limit, integer_limit, shape, dtype=np.int8)
-        return (rng.random(shape, dtype=np.float32) * 2 - 1).astype(op.dtype, copy=False)
+    def draw(place: int, name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        if np.issubdtype(dtype, np.integer):
+            # x86 adds pairs of int8 products in 16 bits, so quantisers give it 7-bit weights.
+            limit = 64 if place else 128
+            return rng.integers(-limit, limit, shape, dtype=np.int8).astype(dtype, copy=False)
+        scale = _typical(op) if name == "bias" else 1  # Or a long sum would hide its absence.
+        return ((rng.random(shape, dtype=np.float32) * 2 - 1) * scale).astype(dtype, copy=False)
 
-    # x86 adds pairs of int8 products in 16 bits, so quantisers give it 7-bit weights. So do we.
-    return draw(op.data, 128), draw(op.weight, 64)
+    return tuple(draw(i, name, *tensor) for i, (name, tensor) in enumerate(op.inputs.items()))
+
+
+def _typical(op: Op) -> float:
+    """The size of an output of `sample_inputs`."""
+    return math.sqrt(op.sum_length) / 3
 
 
 def tolerance(op: Op, expected: np.ndarray) -> float:
-    share = min(_ROUNDING[op.dtype] * math.sqrt(op.sum_length), _LOOSEST)
-    # The second figure is a typical output of `sample_inputs`; a few outputs may be near zero.
-    return share * max(math.sqrt(np.mean(expected**2)), math.sqrt(op.sum_length) / 3)
+    share = min(_ROUNDING.get(op.output_dtype, 0) * math.sqrt(op.sum_length), _LOOSEST)
+    if (op.dtype, op.output_dtype) == ("float16", "float32"):
+        share = max(share, _HALF_INPUTS)
+    return share * max(math.sqrt(np.mean(np.square(expected, dtype=np.float64))), _typical(op))
 
 
 def mismatch(op: Op, actual: np.ndarray, expected: np.ndarray) -> str | None:

@@ -9,6 +9,18 @@ from typing import Any
 from workbench import wording
 
 MAX_TEXT = 200
+SAME = "same"
+PADDINGS = {
+    1: "same, valid, one number or two (left, right)",
+    2: "same, valid, one number, two (height, width) or four (top, left, bottom, right)",
+    3: "same, valid, one number, three (depth, height, width) or six (before each, after each)",
+}
+_PER_AXIS = {
+    1: "one number",
+    2: "one number, or two for height and width",
+    3: "one number, or three for depth, height and width",
+}
+_YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _BRACKETS = ("()", "[]", "{}")
 _SEPARATOR = re.compile(r"\s*[x×✕*,;]\s*|\s+", re.IGNORECASE)
 
@@ -56,25 +68,52 @@ def shape(example: str) -> Callable[[Any], tuple[int, ...]]:
     return parse
 
 
-def positive(value: Any) -> int:
-    numbers = integers(value, least=1)
-    if len(numbers) != 1:
-        raise ValueError("needs one number")
-    return numbers[0]
+def number(least: int) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        numbers = integers(value, least)
+        if len(numbers) != 1:
+            raise ValueError("needs one number")
+        return numbers[0]
+
+    return parse
 
 
-def pair(value: Any) -> tuple[int, ...]:
-    numbers = integers(value, least=1)
-    if len(numbers) not in (1, 2):
-        raise ValueError("needs one number, or two for height and width")
-    return numbers * (2 // len(numbers))
+def per_axis(rank: int, least: int) -> Callable[[Any], tuple[int, ...]]:
+    def parse(value: Any) -> tuple[int, ...]:
+        numbers = integers(value, least)
+        if len(numbers) not in (1, rank):
+            raise ValueError(f"needs {_PER_AXIS[rank]}")
+        return numbers * (rank // len(numbers))
+
+    return parse
 
 
-def padding(value: Any) -> tuple[int, ...]:
-    numbers = integers(value, least=0)
-    if len(numbers) not in (1, 2, 4):
-        raise ValueError("needs one number, two (height, width) or four (top, left, bottom, right)")
-    return numbers * (4 // len(numbers))
+def padding(rank: int) -> Callable[[Any], tuple[int, ...] | str]:
+    def parse(value: Any) -> tuple[int, ...] | str:
+        word = " ".join(_words(value)).lower() if isinstance(value, str) else ""
+        if word == SAME:
+            return SAME
+        if word.replace("_", "").isalpha() and word != "valid":
+            raise ValueError(f"needs {PADDINGS[rank]}, not {wording.quoted(value)}")
+        numbers = integers(0 if word == "valid" else value, least=0)
+        if len(numbers) not in (1, rank, 2 * rank):
+            raise ValueError(f"needs {PADDINGS[rank]}")
+        return numbers * (2 * rank // len(numbers))
+
+    return parse
+
+
+def halves(totals: Iterable[int]) -> tuple[int, ...]:
+    """Padding before each axis, then after each. As in TensorFlow, an odd one goes after."""
+    whole = list(totals)
+    return (*(total // 2 for total in whole), *(total - total // 2 for total in whole))
+
+
+def flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in (*_YES, *_NO):
+        raise ValueError(f"needs true or false, not {wording.quoted(value)}")
+    return word in _YES
 
 
 def one_of(options: tuple[str, ...]) -> Callable[[Any], str]:

@@ -1,6 +1,7 @@
 """Tasks: one op, one target, one of TVM's implementations."""
 
-from workbench.tasks.extraction import extract
+from workbench.tasks.extraction import extract, implementations
+from workbench.tasks.implementation import Implementation
 from workbench.tasks.task import Task, TaskList
 
-__all__ = ["Task", "TaskList", "extract"]
+__all__ = ["Implementation", "Task", "TaskList", "extract", "implementations"]

@@ -1,14 +1,12 @@
 import math
-from functools import lru_cache
 
-from workbench import wording
+from workbench import notices, wording
 from workbench.engine import client
 from workbench.errors import EngineError, InputError
 from workbench.ops import Op
-from workbench.space import Knob, Space
-from workbench.space.knob import frozen
 from workbench.targets import Target
-from workbench.tasks import resolving
+from workbench.tasks import alternatives, conditions, offers, resolving
+from workbench.tasks.implementation import Implementation, ImplementationList
 from workbench.tasks.task import Task, TaskList
 
 MAX_ELEMENTS = 2**31 - 1
@@ -20,12 +18,48 @@ def extract(op: Op, target: object = None) -> TaskList:
     `target` is "cpu", "gpu", a card's name such as "h100", or any TVM target. By default it is
     this machine's GPU, or else its CPU.
     """
+    resolved = target_for(op, target)
+    found = implementations(op, resolved)
+    tasks = TaskList(one.task for one in found if one.task)
+    if not tasks:
+        raise alternatives.refusal(op, resolved, _no_template(op, resolved, found))
+    tasks.others = [one for one in found if not one.task]
+    return tasks
+
+
+def implementations(op: Op, target: object = None) -> ImplementationList:
+    """TVM's ways to compute the op: with a task, with no knobs, or with a condition it misses."""
+    resolved = target_for(op, target)
+    try:
+        found = offers.of(op, resolved)
+    except client.CancelledError:
+        raise
+    except EngineError as error:
+        problem = f"TVM cannot lower {op} for {resolved.label} ({error})."
+        raise alternatives.refusal(op, resolved, problem) from None
+    for one in found:
+        if one._in_relay and not one.applies:
+            notices.notify(f"TVM offers {one.name}, but that {one.reason}.")
+    if lack := conditions.lacks_dp4a(op, resolved):
+        notices.notify(lack)
+    return ImplementationList(found)
+
+
+def target_for(op: Op, target: object) -> Target:
     check_op(op)
     resolved = resolving.resolve(target)
     check_size(op, resolved.memory_bytes, resolved.label)
-    if op.dtype == "int8":
-        resolved = resolving.without_vnni(resolved)
-    return TaskList(_tasks(op, resolved))
+    return resolving.fit_for(resolved, op.dtype)
+
+
+def _no_template(op: Op, target: Target, found: list[Implementation]) -> str:
+    problem = f"TVM has no tunable template for {op} on {target.label}"
+    names = ", ".join(one.name for one in found if one.applies)
+    return (
+        f"{problem}: it uses {names}, which has no knobs. Bench times that."
+        if names
+        else problem + "."
+    )
 
 
 def check_op(op: object) -> None:
@@ -38,7 +72,7 @@ def check_op(op: object) -> None:
 def check_size(op: Op, memory_bytes: int | None, device: str) -> None:
     sizes = op.tensor_bytes
     largest = max(sizes, key=sizes.__getitem__)
-    field = "weight" if largest == "weight" else "data"
+    field = largest if largest in op.inputs else next(iter(op.inputs))
     if memory_bytes is not None and sum(sizes.values()) > memory_bytes:
         raise InputError(
             field,
@@ -53,25 +87,3 @@ def check_size(op: Op, memory_bytes: int | None, device: str) -> None:
                 f"the {name} has {math.prod(shape):,} elements ({wording.size(sizes[name])} of "
                 f"memory), and TVM's templates index at most {MAX_ELEMENTS:,}",
             )
-
-
-@lru_cache(maxsize=64)
-def _tasks(op: Op, target: Target) -> tuple[Task, ...]:
-    try:
-        found = client.call("extract", op=op.to_dict(), target=target.tvm)
-    except client.WorkerDiedError as death:
-        raise EngineError(f"TVM could not list the tasks of {op}. {death}") from None
-    if not found:
-        raise InputError("target", f"TVM has no tunable template for {op} on {target}")
-    return tuple(
-        Task(
-            task["name"],
-            op,
-            target,
-            Space(tuple(Knob(**knob) for knob in task["knobs"])),
-            float(op.flop),  # Some templates count theirs wrongly.
-            frozen(task["args"]),
-            task["default"],
-        )
-        for task in found
-    )

@@ -4,11 +4,13 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from workbench import markup, ops, wording
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
+from workbench.ops import registry
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
@@ -16,6 +18,7 @@ from workbench.tasks import reading
 
 if TYPE_CHECKING:
     from workbench.runs import Run, Trial
+    from workbench.tasks.implementation import Implementation
 
 DEFAULT_SAMPLES = 200
 
@@ -33,6 +36,7 @@ class Task:
     default: bool = False  # Whether an untuned `relay.build` uses this one.
     custom: bool = False  # Whether its template is the user's own, and not part of TVM.
     _template: str | None = None  # That template, pickled. It is never stored.
+    note: str | None = None  # What to know before tuning it.
 
     def kernel(
         self, config: int | Mapping[str, Any] | None = None, *, check: bool = True
@@ -79,10 +83,26 @@ class Task:
 
         return by_hand.measure(None, self, config)[1]
 
+    def build(
+        self,
+        config: int | Mapping[str, Any] | None = None,
+        *,
+        out: str | os.PathLike[str],
+        overwrite: bool = False,
+    ) -> Path:
+        """Compiles the op for its target, which need not run here, to a .so, .tar or .o file."""
+        from workbench.tasks import compiling
+
+        return compiling.build(self, config, out=out, overwrite=overwrite)
+
     def same_as(self, other: Task) -> bool:
         """A task that was stored and opened again is another object."""
-        mine, theirs = ((task.name, task.args, task.target.tvm) for task in (self, other))
+        mine, theirs = ((t.name, t.args, t.target.tvm, t._epilogue) for t in (self, other))
         return mine == theirs
+
+    @property
+    def _epilogue(self) -> dict[str, Any] | None:
+        return self.op._epilogue if self.op else None
 
     def _for_engine(self) -> dict[str, Any]:
         if self.custom and self._template is None:
@@ -97,6 +117,7 @@ class Task:
             "flop": self.flop,
             "kinds": {knob.name: knob.kind for knob in self.space.knobs},
             "template": self._template,
+            "epilogue": self._epilogue,
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -115,7 +136,7 @@ class Task:
     def from_dict(cls, stored: Mapping[str, Any]) -> Task:
         return cls(
             stored["name"],
-            ops.from_dict(stored["op"]) if stored["op"] else None,
+            registry.from_stored(stored["op"]) if stored["op"] else None,
             Target(**{key: frozen(value) for key, value in stored["target"].items()}),
             Space(tuple(Knob(**knob) for knob in stored["knobs"])),
             float(stored["flop"]),
@@ -135,6 +156,10 @@ class Task:
 class TaskList(list[Task]):
     """An op's tasks. `tasks["conv2d_nchw.cuda"]` finds one by name."""
 
+    others: Sequence[
+        Implementation
+    ] = ()  # The op's other implementations, and why each is no task.
+
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
@@ -149,7 +174,9 @@ class TaskList(list[Task]):
 
     def _repr_html_(self) -> str:
         rows = [
-            (i, t.name, len(t.space.knobs), f"{t.space.size:,}", "yes" if t.default else "")
+            (i, t.name, len(t.space.knobs), f"{t.space.size:,}", "yes" * t.default, t.note or "")
             for i, t in enumerate(self)
         ]
-        return markup.table(rows, ("", "task", "knobs", "configs", "used when untuned"))
+        table = markup.table(rows, ("", "task", "knobs", "configs", "used when untuned", ""))
+        others = [(one.name, one.reason) for one in self.others]
+        return markup.join(table, markup.table(others, ("no task", "why")) if others else None)

@@ -8,7 +8,7 @@ import ipywidgets
 from workbench import ops, wording
 from workbench.cuda import cards
 from workbench.errors import InputError
-from workbench.ops.base import Field as OpField
+from workbench.ops.declaring import Field as OpField
 from workbench.targets import presets
 from workbench.widgets import parts
 

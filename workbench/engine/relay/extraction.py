@@ -1,13 +1,14 @@
 """Targets and tasks, as TVM sees them."""
 
-import threading
-from typing import Any
+import contextlib
+from typing import Any, NamedTuple
 from unittest import mock
 
 import tvm
 from tvm import autotvm, relay
+from tvm.autotvm.task import relay_integration
 from tvm.relay.backend import te_compiler
-from tvm.target import codegen
+from tvm.relay.op import OpPattern
 
 from workbench import ops, wording
 from workbench.engine import wire, worker
@@ -17,71 +18,88 @@ from workbench.errors import EngineError, InputError
 EXTRACT_SECONDS = 60
 
 
-def this_processor() -> wire.Message:
-    return {"mcpu": codegen.llvm_get_system_cpu(), "triple": codegen.llvm_get_system_triple()}
-
-
-def parse_target(text: str) -> wire.Message:
-    try:
-        target = tvm.target.Target(text)
-    except (ValueError, tvm.TVMError) as error:
-        problem = wire.cause(error).split("Error: ")[-1].split(". Candidates are")[0]
-        raise InputError("target", f"TVM rejects it: {problem.lstrip(': ')}") from None
-    features: list[str] = []
-    if target.kind.name == "llvm":
-        _check_mcpu(target)
-        features = sorted(map(str, codegen.llvm_get_cpu_features(target)))
-    return {"tvm": str(target), "kind": target.kind.name, "features": features}
-
-
-def _check_mcpu(target: tvm.target.Target) -> None:
-    """LLVM takes a name that it does not know as a request for generic code."""
-    triple = target.attrs.get("mtriple", codegen.llvm_get_system_triple())
-    known = list(
-        map(str, codegen.llvm_get_cpu_archlist(tvm.target.Target(f"llvm -mtriple={triple}")))
-    )
-    if target.mcpu and target.mcpu not in known:
-        guess = wording.unknown("-mcpu", target.mcpu, known).split(" Choose from")[0]
-        raise InputError("target", f"for {triple}, {guess}")
-
-
-def target_names() -> list[str]:
-    return [*map(str, tvm.target.Target.list_kinds()), *map(str, tvm.target.list_tags() or ())]
-
-
 def relay_module(op: ops.Op) -> tvm.IRModule:
-    data = relay.var("data", shape=op.data, dtype=op.dtype)
-    weight = relay.var("weight", shape=op.weight, dtype=op.dtype)
-    function, attributes = op.relay_call()
-    body = getattr(relay.nn, function)(data, weight, **attributes)
-    return tvm.IRModule.from_expr(relay.Function([data, weight], body))
+    inputs = [relay.var(name, shape=dims, dtype=dtype) for name, (dims, dtype) in op.inputs.items()]
+    return tvm.IRModule.from_expr(relay.Function(inputs, op.in_relay(relay, *inputs)))
 
 
 def extract(op: wire.Message, target: str) -> list[wire.Message]:
-    """One task for each implementation, with the one that an untuned build uses marked."""
-    failures: list[BaseException | None] = []
-    chosen: list[Any] = []
-    select = te_compiler.select_implementation
+    """Each implementation that Relay has for the op, with its task if it has a template."""
+    whole = ops.unpack(op)
+    with worker.work_limit(EXTRACT_SECONDS):
+        try:
+            module = relay.transform.InferType()(relay_module(whole))
+        except Exception as error:
+            raise InputError("op", f"Relay rejects {whole.name}. {wire.cause(error)}") from None
+        _check_output(whole, module["main"].body.checked_type)
+        offers, failure = _offers(module, target)
+        found = [_described(offer, target) for offer in offers]
+    # Some templates fail on their fallback config alone, and can still be tuned.
+    if failure and not any(one["task"] for one in found):
+        raise EngineError(failure)
+    return [one | {"problem": failure} if failure and one["default"] else one for one in found]
 
-    def select_and_note(*arguments: Any, **options: Any) -> Any:
-        implementation, outputs = select(*arguments, **options)
-        chosen.append(autotvm.task.get_workload(outputs))
-        return implementation, outputs
 
-    # Extraction runs in a thread of TVM's, which would turn an error into a short list.
-    threading.excepthook = lambda failure: failures.append(failure.exc_value)
-    with (
-        worker.work_limit(EXTRACT_SECONDS),
-        mock.patch.object(te_compiler, "select_implementation", select_and_note),
-    ):
-        tasks = autotvm.task.extract_from_program(relay_module(ops.from_dict(op)), {}, target)
-        if failures and failures[0]:
-            raise EngineError(f"TVM cannot lower this op for {target}. {wire.cause(failures[0])}")
-    return [
-        {
-            **templates.describe(task),
-            "knobs": loops.explained_knobs(task),
-            "default": task.workload in chosen,
-        }
-        for task in tasks
-    ]
+def _check_output(op: ops.Op, found: Any) -> None:
+    if not isinstance(found, relay.TensorType):
+        raise InputError("op", f"{op.name} must give one tensor in Relay")
+    shape, dtype = op.tensors["output"]
+    if (templates.plain(found.shape), found.dtype) != (shape, dtype):
+        raise InputError(
+            "op",
+            f"in Relay, {op.name} gives {wording.shape(found.shape)} {found.dtype}, "
+            f"but its output_shape and output_dtype say {wording.shape(shape)} {dtype}",
+        )
+
+
+class _Offer(NamedTuple):
+    name: str
+    workload: tuple[Any, ...] | None
+    default: bool
+
+
+def _offer(implementation: Any, call: tuple[Any, ...], default: bool) -> _Offer:
+    """A template announces its workload before it runs, so one that fails untuned is found too."""
+    with (tracing := autotvm.task.TaskExtractEnv.get()), contextlib.suppress(Exception):
+        implementation.compute(*call[1:4])
+    asked = [(name, *templates.plain(args)) for name, args in tracing.get_tasks()]
+    return _Offer(implementation.name, asked[0] if asked else None, default)
+
+
+def _offers(module: tvm.IRModule, target: str) -> tuple[list[_Offer], str | None]:
+    """Lowers the module as `extract_from_program` does, but in this thread, where errors show."""
+    calls: list[tuple[int, list[_Offer]]] = []
+    select, failure = te_compiler.select_implementation, None
+
+    def note_and_select(*call: Any, **options: Any) -> Any:
+        valid = te_compiler.get_valid_implementations(*call)
+        default = max(valid, key=lambda one: one.plevel)
+        found = [_offer(one, call, one is default) for one in valid]
+        calls.append((int(call[0].get_attr("TOpPattern")), found))
+        return select(*call, **options)
+
+    with mock.patch.object(te_compiler, "select_implementation", note_and_select):
+        try:
+            relay_integration._lower(module, tvm.target.Target(target), {})
+        except Exception as error:
+            failure = wire.cause(error)
+    # Transposes, casts and the like are no implementations of an op that has a heavier part.
+    heaviest = min(max((pattern for pattern, _ in calls), default=0), OpPattern.COMM_REDUCE)
+    heavy = [found for pattern, found in calls if pattern >= heaviest]
+    tunable = [found for found in heavy if any(offer.workload for offer in found)]
+    return list(dict.fromkeys(one for found in tunable or heavy[-1:] for one in found)), failure
+
+
+def _described(offer: _Offer, target: str) -> wire.Message:
+    template = offer.workload[0] if offer.workload else None
+    found = {"name": offer.name, "template": template, "default": offer.default}
+    found |= {"task": None, "problem": None}
+    if offer.workload is None:
+        return found
+    try:
+        task = autotvm.task.create(template, offer.workload[1:], target)
+    except Exception as error:
+        return found | {"problem": wire.cause(error)}
+    if not task.config_space.space_map:
+        return found
+    return found | {"task": {**templates.describe(task), "knobs": loops.explained_knobs(task)}}

@@ -50,9 +50,6 @@ with contextlib.suppress(ValueError, tvm.TVMError):
 _FUNCTIONS: list[Callable[..., Any]] = [
     about,
     prepare_cuda,
-    extraction.this_processor,
-    extraction.target_names,
-    extraction.parse_target,
     extraction.extract,
     reading.read_kernel,
     reading.compile_cuda,

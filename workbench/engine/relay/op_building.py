@@ -1,10 +1,14 @@
 """Builds a whole op as a user would, with `relay.build`."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import tvm
 from tvm import autotvm, relay
+from tvm.relay.backend import te_compiler
 
 from workbench import ops
 from workbench.engine import wire, worker
@@ -28,28 +32,48 @@ class _OneRecord(autotvm.task.ApplyHistoryBest):
         return found
 
 
+@contextlib.contextmanager
+def with_config(task: wire.Message, config: wire.Message) -> Iterator[None]:
+    with _OneRecord(templates.restore(task), templates.entity_of(task, config)) as history:
+        yield
+    if not history.used:
+        raise EngineError("relay.build never asked for this task's config")
+
+
+@contextlib.contextmanager
+def with_implementation(name: str | None) -> Iterator[None]:
+    """Leaves Relay no other choice, wherever it has this one."""
+    valid = te_compiler.get_valid_implementations
+
+    def only(*arguments: Any) -> list[Any]:
+        offered = valid(*arguments)
+        return [one for one in offered if one.name == name] or list(offered)
+
+    with mock.patch.object(te_compiler, "get_valid_implementations", only):
+        yield
+
+
 def build_op(
-    task: wire.Message, config: wire.Message, op: wire.Message, folder: str, seconds: float
+    task: wire.Message, config: wire.Message | None, op: wire.Message, folder: str, seconds: float
 ) -> wire.Message:
-    """Builds the op as a user would: `relay.build` under the log, with a constant weight."""
-    whole, restored = ops.from_dict(op), templates.restore(task)
-    history = _OneRecord(restored, templates.entity_of(task, config))
+    """With a config, under a log that holds it. With none, untuned, as `task["implementation"]`."""
+    whole, target = ops.unpack(op), tvm.target.Target(task["target"])
+    fed = list(whole.inputs)[: 1 if task.get("constant_weights", True) else None]
     try:
         with (
             worker.work_limit(seconds),
-            history,
+            with_config(task, config) if config else with_implementation(task["implementation"]),
             tvm.transform.PassContext(opt_level=3),
-            building.generating(restored.target),
+            building.generating(target),
         ):
-            weight = comparison.sample_inputs(whole)[1]
-            relay.backend.te_compiler.get().clear()
-            module = extraction.relay_module(whole)
-            built = relay.build(module, restored.target, params={"weight": weight})
-        if not history.used:
-            raise EngineError("relay.build never asked for this task's config")
+            values = zip(whole.inputs, comparison.sample_inputs(whole), strict=True)
+            params = {name: value for name, value in values if name not in fed}
+            te_compiler.get().clear()
+            built = relay.build(extraction.relay_module(whole), target, params=params)
         constants = Path(folder, "constants.params")
         tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
         library = building.export(built.get_lib(), Path(folder, "op"))
     except Exception as error:
         return building.failure(error)
-    return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}
+    graph = built.get_graph_json()
+    return {"library": library, "graph": graph, "constants": str(constants), "inputs": fed}

@@ -130,22 +130,22 @@ def run_kernel(
 
 
 @lru_cache(maxsize=1)
-def _example(op: ops.Op) -> tuple[np.ndarray, np.ndarray]:
-    data, weight = comparison.sample_inputs(op)
-    return data, op.reference(data, weight)
+def _example(op: ops.Op) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    inputs = comparison.sample_inputs(op)
+    return dict(zip(op.inputs, inputs, strict=True)), np.asarray(op.reference(*inputs))
 
 
 def run_op(
     device: wire.Message, built: wire.Message, seconds: float, op: wire.Message
 ) -> wire.Message:
-    bench, whole = _bench(Device(**device)), ops.from_dict(op)
+    bench, whole = _bench(Device(**device)), ops.unpack(op)
     with bench.alone(0):  # Runners are never paused, so this must not overlap another's timing.
-        data, expected = _example(whole)
+        inputs, expected = _example(whole)
     try:
         executor = _executor(built, bench.handle)
-        executor.set_input("data", data)
+        executor.set_input(**{name: inputs[name] for name in built["inputs"]})
         output = executor.get_output(0)
-        unwritten = np.iinfo(np.int32).min if whole.output_dtype == "int32" else np.nan
+        unwritten = np.iinfo(output.dtype).min if "int" in output.dtype else np.nan
         output.copyfrom(np.full(output.shape, unwritten, output.dtype))
         call = _Call([executor.module], "run", [])
         with bench.alone(seconds):

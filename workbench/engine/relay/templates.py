@@ -15,6 +15,7 @@ from tvm import autotvm
 from tvm.autotvm.task import space as entities
 from tvm.autotvm.task.task import Task, TaskTemplate
 
+from workbench.engine.relay.fusing import Fused
 from workbench.engine.wire import Message
 from workbench.errors import InputError
 from workbench.space import Config, Knob, Space
@@ -79,6 +80,7 @@ def describe(task: Task) -> Message:
         "flop": float(task.flop),
         "kinds": {name: _kind(knob[0]) for name, knob in task.config_space.space_map.items()},
         "template": _pack(task),
+        "epilogue": getattr(task.func, "epilogue", None),
     }
 
 
@@ -109,13 +111,15 @@ def restore(described: Message) -> Task:
     task.target, task.flop = tvm.target.Target(described["target"]), described["flop"]
     if described["template"]:
         task.func, task.config_space = _unpack(described["template"])
+    elif described.get("epilogue"):
+        task.func = Fused(task.func, described["epilogue"])
     return task
 
 
 def restore_with_space(described: Message) -> Task:
     task = restore(described)
     if task.config_space is None:
-        return autotvm.task.create(task.name, task.args, task.target)
+        task.config_space = autotvm.task.create(task.name, task.args, task.target).config_space
     return task
 
 

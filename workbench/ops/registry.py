@@ -1,0 +1,102 @@
+"""The ops by name, and how they are stored and sent to workers."""
+
+import base64
+import dataclasses
+import inspect
+import pickle
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from workbench import wording
+from workbench.errors import InputError
+from workbench.ops.base import Op
+from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
+from workbench.ops.matmul import BatchMatmul, Dense
+from workbench.ops.transposed import Conv2dTranspose
+
+Kind = TypeVar("Kind", bound=type[Op])
+
+BUILT_IN: dict[str, type[Op]] = {
+    op.name: op for op in (Conv2d, Dense, Conv1d, Conv3d, Conv2dTranspose, BatchMatmul)
+}
+OPS = dict(BUILT_IN)
+
+
+def register(kind: Kind) -> Kind:
+    """Adds an op of the user's own, or replaces an earlier one of its name."""
+    if not (isinstance(kind, type) and issubclass(kind, Op)):
+        raise InputError("op", f"needs a subclass of wb.ops.Op, not {wording.quoted(kind)}")
+    name = getattr(kind, "name", None)
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise InputError("op", f'{kind.__name__} needs a name, such as name = "my_op"')
+    if name in BUILT_IN or name in vars(sys.modules["workbench.ops"]):
+        raise InputError("op", f"the name {name} is taken; choose another")
+    if inspect.isabstract(kind):
+        raise InputError("op", f"{name} must define {', '.join(sorted(kind.__abstractmethods__))}")
+    if "__dataclass_fields__" not in vars(kind):
+        _annotate_fields(kind)
+        dataclasses.dataclass(frozen=True, repr=False)(kind)
+    for field in dataclasses.fields(kind):
+        if "parse" not in field.metadata:
+            makers = "wb.ops.tensor, number, choice or flag"
+            raise InputError("op", f"declare the field {field.name} with {makers}")
+    if not kind.example().inputs:
+        raise InputError("op", f'{name} needs an input, such as data = wb.ops.tensor("8x512")')
+    OPS[name] = kind
+    return kind
+
+
+def _annotate_fields(kind: type) -> None:
+    """A dataclass sees only what is annotated, and a notebook's author may not annotate."""
+    declared = [n for n, value in vars(kind).items() if isinstance(value, dataclasses.Field)]
+    given = inspect.get_annotations(kind)
+    given.pop("name", None)
+    kind.__annotations__ = dict.fromkeys(declared, Any) | given
+
+
+def from_dict(values: Mapping[str, Any]) -> Op:
+    """The inverse of `Op.to_dict`."""
+    fields = dict(values)
+    name = fields.pop("name", None)
+    if name not in OPS:
+        raise InputError("op", wording.unknown("op", name, OPS))
+    return OPS[name](**fields)
+
+
+def from_stored(values: Mapping[str, Any]) -> Op | None:
+    """None for a user's op that this process does not have in that form: a run holds no code."""
+    if values["name"] in BUILT_IN:
+        return from_dict(values)
+    try:
+        return from_dict(values)
+    except (InputError, TypeError):
+        return None
+
+
+def pack(op: Op) -> dict[str, Any]:
+    """The op for a worker. A user's class travels by cloudpickle, and is never stored."""
+    if BUILT_IN.get(op.name) is type(op):
+        return op.to_dict()
+    import cloudpickle
+
+    try:
+        pickled = cloudpickle.dumps((sys.path, cloudpickle.dumps(op)))
+    except (TypeError, pickle.PicklingError) as error:
+        problem = f"{op.name} uses something that cannot be sent to a worker: {error}"
+        raise InputError("op", problem) from error
+    return {"pickled": base64.b64encode(pickled).decode()}
+
+
+def unpack(packed: Mapping[str, Any]) -> Op:
+    """Only for what `pack` made in the process that started this one."""
+    return _unpickled(packed["pickled"]) if "pickled" in packed else from_dict(packed)
+
+
+@lru_cache(maxsize=8)
+def _unpickled(text: str) -> Op:
+    path, pickled = pickle.loads(base64.b64decode(text))
+    sys.path.extend(entry for entry in path if entry not in sys.path)
+    op: Op = pickle.loads(pickled)
+    return op
