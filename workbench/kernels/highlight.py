@@ -10,7 +10,14 @@ from workbench.kernels import outline
 MAX_LINES = 1500
 MAX_CHARACTERS = 300_000
 
-_LEXERS = {"tir": "python", "sass": "ptx", "asm": "gas", "opencl": "c"}
+_LEXERS = {
+    "tir": "python",
+    "sass": "ptx",
+    "asm": "gas",
+    "opencl": "c",
+    "metal": "cpp",
+    "spirv": "text",
+}
 _COLOURS = {
     ".k,.kn,.kd,.kr,.kc,.ow": ("keyword", "#008000"),
     ".kt,.nb,.nv": ("variable-2", "#0055aa"),

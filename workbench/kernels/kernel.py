@@ -17,12 +17,17 @@ from workbench.space import Config
 LANGUAGES = {
     "cuda": "CUDA",
     "opencl": "OpenCL",
+    "metal": "Metal",
+    "wgsl": "WGSL",
+    "spirv": "SPIR-V",
+    "c": "C",
     "tir": "TIR",
     "ptx": "PTX",
     "sass": "SASS",
     "asm": "Assembly",
     "llvm": "LLVM IR",
 }
+_SOURCES = ("cuda", "opencl", "metal", "wgsl", "spirv", "c", "asm", "llvm")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Launch:
     shared_bytes: int | None = None
     spill_bytes: int | None = None
     arch: str | None = None
+    kind: str = "cuda"  # The target's. In OpenCL a block is a work-group, and shared memory local.
 
     @property
     def threads(self) -> int:
@@ -46,6 +52,11 @@ class Launch:
         return math.prod(self.grid)
 
     @property
+    def global_size(self) -> tuple[int, ...]:
+        """The threads along each axis of the whole launch, as OpenCL is given them."""
+        return tuple(groups * items for groups, items in zip(self.grid, self.block, strict=True))
+
+    @property
     def occupancy(self) -> Occupancy | None:
         """How much of a multiprocessor its blocks can fill."""
         if self.arch is None or self.registers is None or self.shared_bytes is None:
@@ -53,6 +64,14 @@ class Launch:
         return occupancy(self.arch, self.threads, self.registers, self.shared_bytes)
 
     def figures(self) -> dict[str, str]:
+        if self.kind == "opencl":
+            groups = wording.count(self.blocks, "work-group")
+            items = wording.count(self.threads, "work-item")
+            return {
+                "global size": f"{wording.shape(self.global_size)} in {groups}",
+                "local size": f"{wording.shape(self.block)} = {items}",
+                "local memory": f"{wording.size(self.shared_bytes or 0)} per work-group",
+            }
         figures = {
             "grid": f"{wording.shape(self.grid)} = {wording.count(self.blocks, 'block')}",
             "block": f"{wording.shape(self.block)} = {wording.count(self.threads, 'thread')}",
@@ -80,15 +99,17 @@ class Kernel:
     config: Config
     launches: tuple[Launch, ...]
     problem: str | None  # Why it cannot run, if it cannot.
-    note: str | None  # Why some figures are absent, if they are.
+    note: str | None  # Why some figures are absent, or what to know before using it.
     _texts: Mapping[str, str]
     _cubin: bytes | None = None
     tiling: Tiling | None = None
+    _main: str | None = None  # The tuned launch's name, where shared memory may not tell.
 
     @property
     def main_launch(self) -> Launch | None:
         """Of several, the one that stages tiles in shared memory is the one that is tuned."""
-        return max(self.launches, key=lambda launch: launch.shared_bytes or 0, default=None)
+        named = [launch for launch in self.launches if launch.name == self._main]
+        return max(named or self.launches, key=lambda one: one.shared_bytes or 0, default=None)
 
     @property
     def languages(self) -> list[str]:
@@ -98,15 +119,15 @@ class Kernel:
 
     @property
     def source(self) -> str:
-        """CUDA or OpenCL for a GPU, assembly for a CPU."""
-        return self.text(next((one for one in ("cuda", "opencl") if one in self._texts), "asm"))
+        """CUDA or OpenCL for a GPU, assembly for a CPU; TIR where this TVM goes no further."""
+        return self.text(next((one for one in _SOURCES if one in self._texts), "tir"))
 
     @cached_property
     def readable(self) -> str:
         """`source` line for line, without its redundant casts and brackets."""
         from workbench.kernels.readable import readable
 
-        return self.source if "asm" in self._texts else readable(self.source)
+        return readable(self.source) if self._texts.keys() & {"cuda", "opencl"} else self.source
 
     @property
     def tir(self) -> str:

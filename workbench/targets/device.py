@@ -21,24 +21,40 @@ class Device:
 def local_devices(target: Target, gpus: Sequence[int] | None = None) -> list[Device]:
     """The devices that will time `target`'s kernels. Says what is missing where there is none."""
     if target.kind == "cuda":
+        _check_machine(target)
         return _cards(target, cards.installed(), gpus)
     if gpus is not None:
         raise InputError("gpus", f"applies to CUDA targets, and this one is {target.kind}")
     if target.kind != "llvm":
-        raise UnavailableError(f"The workbench cannot run {target.kind} kernels.")
+        raise UnavailableError(
+            f"The workbench cannot run {target.kind} kernels. {_instead(target)}"
+        )
     _check_processor(target)
     return [Device("cpu", 0, host.device_name(), host.memory_bytes())]
 
 
+def _instead(target: Target) -> str:
+    builds = ", and build a file for the device" * (target.kind in ("llvm", "cuda", "opencl"))
+    return (
+        f"You can still explore its spaces and read each config's kernel{builds}. "
+        'To tune here, choose the target "cpu", or "gpu" with an NVIDIA card.'
+    )
+
+
+def _check_machine(target: Target) -> None:
+    if not target.is_native:
+        here = f"{platform.machine()} {platform.system()}"
+        raise UnavailableError(
+            f"This target is for {target.triple}, and this machine is {here}. {_instead(target)}"
+        )
+
+
 def _check_processor(target: Target) -> None:
-    machine = platform.machine().replace("arm64", "aarch64")
-    wanted = (target.option("mtriple") or machine).split("-")[0].replace("arm64", "aarch64")
-    if wanted != machine:
-        raise UnavailableError(f"This target is for {wanted}, and this machine is {machine}.")
+    _check_machine(target)
     if missing := host.lacking(target.features):
         raise UnavailableError(
             f"This target uses {', '.join(missing)}, which this processor lacks. "
-            'The target "cpu" fits it.'
+            + _instead(target)
         )
 
 

@@ -1,12 +1,40 @@
-"""What one CUDA launch may ask for. These limits are the same on every card since sm_50."""
+"""What one launch may ask of a GPU. CUDA's limits are the same on every card since sm_50."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.targets.target import Target
 
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED_BYTES = 48 * 1024
+
+_DEFAULT_THREADS = 256  # TVM's, for the other kinds of GPU.
+
+
+class Limits(NamedTuple):
+    kind: str
+    threads: int
+    shared_bytes: int | None  # None where the target does not say.
+
+
+CUDA = Limits("cuda", MAX_THREADS, MAX_STATIC_SHARED_BYTES)
+
+
+def of(target: Target) -> Limits | None:
+    """None for a processor. Other GPUs than CUDA's differ, so theirs are the target's options."""
+    if not target.is_gpu:
+        return None
+    if target.kind in ("cuda", "nvptx"):
+        return CUDA
+    # TVM has two options for one limit, and people set either.
+    given = (target.option(name) for name in ("max_num_threads", "max_threads_per_block"))
+    changed = {int(value) for value in given if value} - {_DEFAULT_THREADS}
+    shared = target.option("max_shared_memory_per_block")
+    threads = min(changed, default=_DEFAULT_THREADS)
+    return Limits(target.kind, threads, int(shared) if shared else None)
 
 
 def grid_and_block(extents: Mapping[str, int]) -> tuple[list[int], list[int]]:
@@ -17,8 +45,12 @@ def grid_and_block(extents: Mapping[str, int]) -> tuple[list[int], list[int]]:
     return grid, block
 
 
-def exceeded(grid: Sequence[int], block: Sequence[int], shared_bytes: int = 0) -> str | None:
+def exceeded(
+    grid: Sequence[int], block: Sequence[int], shared_bytes: int = 0, allowed: Limits = CUDA
+) -> str | None:
     """The first limit that a launch breaks, in words."""
+    if allowed.kind != "cuda":
+        return _beyond_options(math.prod(block), shared_bytes, allowed)
     asked = [
         (math.prod(block), MAX_THREADS, "threads per block"),
         (shared_bytes, MAX_STATIC_SHARED_BYTES, "bytes of shared memory per block"),
@@ -28,4 +60,23 @@ def exceeded(grid: Sequence[int], block: Sequence[int], shared_bytes: int = 0) -
     for amount, limit, what in asked:
         if amount > limit:
             return f"{amount:,} {what}; this GPU allows {limit:,}"
+    return None
+
+
+def _beyond_options(threads: int, shared_bytes: int, allowed: Limits) -> str | None:
+    opencl = allowed.kind == "opencl"
+    items, memory = ("work-items", "local") if opencl else ("threads", "shared")
+    group = "work-group" if opencl else "block"
+    asked = [
+        (threads, allowed.threads, items, "max_num_threads"),
+        (
+            shared_bytes,
+            allowed.shared_bytes,
+            f"bytes of {memory} memory",
+            "max_shared_memory_per_block",
+        ),
+    ]
+    for amount, limit, what, option in asked:
+        if limit is not None and amount > limit:
+            return f"{amount:,} {what} per {group}; the target's -{option} allows {limit:,}"
     return None

@@ -17,33 +17,32 @@ def _arm(triple: str, mcpu: str, model: str) -> str:
     return f"llvm -keys=arm_cpu,cpu -device=arm_cpu -model={model} {machine}"
 
 
-_X86, _ARM32, _ARM64 = "x86_64-linux-gnu", "armv7l-linux-gnueabihf", "aarch64-linux-gnu"
+X86, ARM32, ARM64 = "x86_64-linux-gnu", "armv7l-linux-gnueabihf", "aarch64-linux-gnu"
 
 NAMED = {
-    "avx2": Named("x86 with AVX2", f"llvm -mtriple={_X86} -mcpu=core-avx2", ("x86avx2",)),
+    "avx2": Named("x86 with AVX2", f"llvm -mtriple={X86} -mcpu=core-avx2", ("x86avx2",)),
     "avx512": Named(
-        "x86 with AVX-512", f"llvm -mtriple={_X86} -mcpu=skylake-avx512", ("x86avx512", "avx512f")
+        "x86 with AVX-512", f"llvm -mtriple={X86} -mcpu=skylake-avx512", ("x86avx512", "avx512f")
     ),
-    # No -mcpu, as in TVM's "rasp3b": with one, LLVM would use Armv8 instructions under this triple.
+    # The same as TVM's "rasp3b".
     "raspberry-pi-3": Named(
         "Raspberry Pi 3 (32-bit)",
-        f"llvm -keys=arm_cpu,cpu -device=arm_cpu -model=bcm2837 -mtriple={_ARM32} -mattr=+neon"
-        " -mfloat-abi=hard",
+        f"llvm -keys=arm_cpu,cpu -device=arm_cpu -model=bcm2837 -mtriple={ARM32} -mattr=+neon",
         ("armv7", "armv7l", "armhf", "arm32"),
         1,
     ),
     "raspberry-pi-4": Named(
         "Raspberry Pi 4",
-        _arm(_ARM64, "cortex-a72", "bcm2711"),
+        _arm(ARM64, "cortex-a72", "bcm2711"),
         ("raspberrypi", "rasp4b64", "arm", "arm64", "aarch64"),
         8,
     ),
-    "raspberry-pi-5": Named("Raspberry Pi 5", _arm(_ARM64, "cortex-a76", "bcm2712"), (), 16),
-    "graviton2": Named("AWS Graviton2", _arm(_ARM64, "neoverse-n1", "graviton2"), ("graviton",)),
-    "graviton3": Named("AWS Graviton3", _arm(_ARM64, "neoverse-v1", "graviton3")),
+    "raspberry-pi-5": Named("Raspberry Pi 5", _arm(ARM64, "cortex-a76", "bcm2712"), (), 16),
+    "graviton2": Named("AWS Graviton2", _arm(ARM64, "neoverse-n1", "graviton2"), ("graviton",)),
+    "graviton3": Named("AWS Graviton3", _arm(ARM64, "neoverse-v1", "graviton3")),
     "mali": Named(
         "Arm Mali GPU",
-        f"opencl -device=mali -host='llvm -mtriple={_ARM64} -mattr=+neon'",
+        f"opencl -device=mali -host='llvm -mtriple={ARM64} -mattr=+neon'",
         ("armmali", "maligpu"),
     ),
     "opencl": Named("Generic OpenCL", "opencl"),

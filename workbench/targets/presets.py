@@ -1,5 +1,6 @@
 """CUDA cards by name. docs/cards.md says where each figure comes from."""
 
+import re
 from typing import NamedTuple
 
 
@@ -60,3 +61,9 @@ PRESETS = {
 
 # Shown where the user asks for CUDA and the machine has no card.
 STAND_IN = "h100"
+
+
+def find(text: str) -> str | None:
+    """The key of `PRESETS` that `text` means, whatever its case and spacing."""
+    name = re.sub(r"^(nvidia)?(geforce|tesla)?", "", re.sub(r"[ _/-]", "", text.lower()))
+    return name if name in PRESETS else None

@@ -1,10 +1,17 @@
 import platform
 import re
+import sys
 from dataclasses import dataclass
 
 from workbench import markup
 
 _HOST = re.compile(r" -host='(.*)'")
+_SYSTEMS = {"android": "android", "linux": "linux", "apple": "darwin", "windows": "win32"}
+
+
+def _machine(triple: str | None) -> str:
+    first = (triple or platform.machine()).split("-")[0]
+    return {"arm64": "aarch64", "amd64": "x86_64"}.get(first, first)
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,24 +39,41 @@ class Target:
         return Target(named[1], named[1].split()[0], named[1]) if named else None
 
     @property
-    def machine(self) -> str:
-        """The architecture of the processor that runs or launches the code, such as "aarch64"."""
+    def keys(self) -> list[str]:
+        """TVM looks for an op's implementations under each of these in turn."""
+        return (self.option("keys") or self.kind).split(",")
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind in ("cuda", "opencl") or "gpu" in self.keys
+
+    @property
+    def triple(self) -> str | None:
+        """That of the processor that runs the code, or that launches a GPU's."""
         processor = self if self.kind == "llvm" else self.host
-        triple = (processor and processor.option("mtriple")) or platform.machine()
-        return {"arm64": "aarch64", "amd64": "x86_64"}.get(first := triple.split("-")[0], first)
+        return processor.option("mtriple") if processor else None
+
+    @property
+    def machine(self) -> str:
+        """That processor's architecture, such as "aarch64"."""
+        return _machine(self.triple)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether that processor has this machine's architecture and operating system."""
+        system = next((name for name in _SYSTEMS if name in (self.triple or "")), None)
+        same_system = system is None or _SYSTEMS[system] == sys.platform
+        return same_system and self.machine == _machine(None)
 
     @property
     def family(self) -> str:
         """Which templates apply: "x86", "arm", "cuda", "mali", "opencl", or else the kind."""
-        if self.kind == "llvm" and re.match(r"x86|i\d86", self.machine):
-            return "x86"
-        if self.kind == "llvm" and re.match(r"arm|aarch64|thumb", self.machine):
-            return "arm"
-        if self.kind == "opencl" and {"mali", "bifrost"} & {
-            *(self.option("keys") or "").split(",")
-        }:
-            return "mali"
-        return self.kind
+        if self.kind == "llvm":
+            if "arm_cpu" in self.keys or re.match(r"arm|aarch64|thumb", self.machine):
+                return "arm"
+            return "x86" if re.match(r"x86|i\d86", self.machine) else "llvm"
+        mali = self.kind == "opencl" and {"mali", "bifrost"} & {*self.keys}
+        return "mali" if mali else self.kind
 
     def __str__(self) -> str:
         return self.tvm

@@ -70,12 +70,16 @@ def _generate(
     return Kernel(
         task.name,
         Config.from_dict(reply["config"]) if config is None else config,
-        tuple(Launch(**_frozen(one), arch=task.target.arch) for one in reply["launches"]),
+        tuple(
+            Launch(**_frozen(one), arch=task.target.arch, kind=task.target.kind)
+            for one in reply["launches"]
+        ),
         reply["problem"],
         reply.get("note"),
         reply["texts"],
         base64.b64decode(reply["cubin"]) if "cubin" in reply else None,
         Tiling(**_frozen(reply["tiling"])) if reply["tiling"] else None,
+        reply.get("main"),
     )
 
 

@@ -18,7 +18,7 @@ from tvm.autotvm.task.space import InstantiationError
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.relay import bridge, cuda_backend, footprint, splitting, templates
+from workbench.engine.relay import bridge, cuda_backend, footprint, launching, splitting, templates
 from workbench.errors import InvalidConfigError, UnavailableError
 from workbench.targets import limits
 
@@ -40,16 +40,27 @@ class Scheduled:
             return tvm.lower(self.schedule, self.tensors, name="main")
 
 
+def seconds_for(task: wire.Message) -> float:
+    """How long a build that someone waits for may take. Larger ops have longer loops to unroll."""
+    return min(60 + float(task["flop"]) / 1e8, 600)
+
+
+def caveat(llvm_ir: str) -> str | None:
+    """Without VNNI, TVM adds two products of a uint8 and an int8 in 16 bits."""
+    if not re.search(r"@llvm\.x86\.\w+\.pmadd\.?ub", llvm_ir):
+        return None
+    return (
+        "This kernel is exact for weights from -64 to 64. Larger ones can saturate the 16-bit "
+        "sums of x86's pmaddubsw instruction, and give wrong results."
+    )
+
+
 def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
-    restored, entity = templates.restore(task), templates.entity_of(task, config)
-    with restored.target, templates.tuning_mode():
-        try:
-            plan, tensors = restored.instantiate(entity)
-        except (InstantiationError, AssertionError) as error:
-            raise InvalidConfigError(f"the template rejects it: {error}") from None
-    on_gpu = restored.target.kind.name == "cuda"
+    restored = templates.restore(task)
+    entity, plan, tensors = _instantiate(task, config) if config else _untuned(task)
+    allowed = launching.limits_of(restored.target)
     try:
-        needs, problem = footprint.measure(plan) if on_gpu else ({}, None)
+        needs, problem = footprint.measure(plan, allowed) if allowed else ({}, None)
     except tvm.TVMError as error:
         raise InvalidConfigError(f"TVM cannot work out its loops: {wire.cause(error)}") from None
     if entity.errors:
@@ -57,13 +68,42 @@ def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
     return Scheduled(restored.target, entity, plan, list(tensors), needs, problem)
 
 
+def _untuned(task: wire.Message) -> tuple[Any, tvm.te.Schedule, Any]:
+    if task["template"]:
+        return _instantiate(task, None)
+    # Some of TVM's templates, when untuned, inline the very packing that tuning leaves out.
+    with contextlib.suppress(tvm.TVMError, LookupError, ValueError):
+        entity, plan, tensors = _instantiate(task, None)
+        if "arm_cpu" in task["name"]:  # There the fault shows only at this step.
+            plan.normalize()
+        return entity, plan, tensors
+    try:
+        return _instantiate(task, None, tuning=False)
+    except (tvm.TVMError, LookupError, ValueError) as error:
+        problem = f"TVM has no untuned form of this template ({wire.cause(error)})"
+        raise InvalidConfigError(f"{problem}; choose a config") from None
+
+
+def _instantiate(
+    task: wire.Message, config: wire.Message | None, tuning: bool = True
+) -> tuple[Any, tvm.te.Schedule, Any]:
+    restored, entity = templates.restore(task), templates.entity_of(task, config)
+    with restored.target, templates.tuning_mode(tuning):
+        try:
+            plan, tensors = restored.instantiate(entity)
+        except (InstantiationError, AssertionError) as error:
+            raise InvalidConfigError(f"the template rejects it: {error}") from None
+    return entity, plan, tensors
+
+
 @contextlib.contextmanager
 def generating(target: tvm.target.Target) -> Iterator[cuda_backend.Generated]:
     """Surrounds a build, and raises InvalidConfigError where its kernels could not be launched."""
-    if target.kind.name != "cuda":
+    kind, allowed = target.kind.name, launching.limits_of(target)
+    if allowed is None:
         yield cuda_backend.Generated()
         return
-    with cuda_backend.recording() as made:
+    with cuda_backend.recording() if kind == "cuda" else launching.recording(kind) as made:
         try:
             yield made
         except nvrtc.CompileError as error:
@@ -72,35 +112,10 @@ def generating(target: tvm.target.Target) -> Iterator[cuda_backend.Generated]:
                 problem = limits.exceeded((1, 1, 1), (1, 1, 1), int(used[1], 16))
                 raise InvalidConfigError(problem or str(error)) from None
             raise
-    for launch in launches(made):
-        if problem := limits.exceeded(launch["grid"], launch["block"]):
+    for launch in launching.launches(made):
+        shared = launch.get("shared_bytes", 0)
+        if problem := limits.exceeded(launch["grid"], launch["block"], shared, allowed):
             raise InvalidConfigError(problem)
-
-
-def launches(made: cuda_backend.Generated) -> list[wire.Message]:
-    kernels = made.kernels.functions.items() if made.kernels is not None else ()
-    found = []
-    for name, kernel in kernels:
-        grid, block = limits.grid_and_block(_thread_extents(kernel))
-        found.append({"name": str(name.name_hint), "grid": grid, "block": block})
-    return sorted(found, key=lambda launch: cuda_backend.launch_order(launch["name"]))
-
-
-def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:
-    """Looks from the outside in and stops early, because an unrolled body is very long."""
-    wanted = {str(tag) for tag in kernel.attrs["tir.kernel_launch_params"] if "Idx." in str(tag)}
-    extents: dict[str, int] = {}
-    statements = [kernel.body]
-    while statements and len(extents) < len(wanted):
-        statement = statements.pop()
-        if isinstance(statement, tvm.tir.AttrStmt) and statement.attr_key == "thread_extent":
-            extents.setdefault(str(statement.node.thread_tag), int(statement.value))
-        if isinstance(statement, tvm.tir.SeqStmt):
-            statements.extend(reversed(list(statement.seq)))
-        for part in ("else_case", "then_case", "body"):
-            if (inner := getattr(statement, part, None)) is not None:
-                statements.append(inner)
-    return extents
 
 
 def _figures(made: cuda_backend.Generated) -> dict[str, int]:
@@ -108,8 +123,9 @@ def _figures(made: cuda_backend.Generated) -> dict[str, int]:
     resources = nvrtc.resources(made.compiled.log) if made.compiled else {}
     found = [
         {"threads": math.prod(launch["block"]), "blocks": math.prod(launch["grid"])}
+        | {name: launch[name] for name in launch.keys() & {"shared_bytes"}}
         | resources.get(launch["name"], {})
-        for launch in launches(made)
+        for launch in launching.launches(made)
     ]
     return max(found, key=lambda one: one.get("shared_bytes", 0), default={})
 

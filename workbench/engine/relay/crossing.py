@@ -1,12 +1,105 @@
-"""Builds for machines other than this one."""
+"""Builds an op as an object file, for this machine or another."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
-from workbench.engine.relay import targeting
+import tvm
+from tvm import autotvm, relay
+from tvm.relay.backend import te_compiler
 
-METHODS: list[Callable[..., Any]] = [
-    targeting.this_processor,
-    targeting.target_names,
-    targeting.parse_target,
-]
+from workbench import notices, ops
+from workbench.engine import wire, worker
+from workbench.engine.relay import (
+    building,
+    cuda_backend,
+    extraction,
+    op_building,
+    targeting,
+    templates,
+)
+from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
+
+
+def write_object(
+    task: wire.Message, config: wire.Message | None, op: wire.Message | None, path: str
+) -> None:
+    """With an op, the graph module that `relay.build` makes; with none, the template's function."""
+    target = templates.restore(task).target
+    with worker.work_limit(building.seconds_for(task)):
+        if problem := building.schedule(task, config).problem:
+            raise InvalidConfigError(problem)
+        try:
+            with building.generating(target) as made:
+                module = _whole_op(task, config, op) if op else _template(task, config)
+        except WorkbenchError:
+            raise
+        except Exception as error:
+            raise InvalidConfigError(f"TVM could not build it. {wire.cause(error)}") from None
+        if target.kind.name == "cuda" and not (made.compiled or cuda_backend.is_native()):
+            cuda_backend.compile_source(made.source or "", target.arch)  # Says what is missing.
+        _save(module, Path(path))
+
+
+def _whole_op(
+    task: wire.Message, config: wire.Message | None, op: wire.Message
+) -> tvm.runtime.Module:
+    """AlterOpLayout would swap the template for another, which pays only with constant weights."""
+    with (
+        op_building.with_config(task, config) if config else _untuned(task),
+        tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"]),
+    ):
+        module = extraction.relay_module(ops.unpack(op))
+        return relay.build(module, templates.restore(task).target).module
+
+
+@contextlib.contextmanager
+def _untuned(task: wire.Message) -> Iterator[None]:
+    """Has Relay take the implementation that uses this task's template, and not its favourite."""
+    valid, found = te_compiler.get_valid_implementations, []
+
+    def only(op: Any, attrs: Any, inputs: Any, out_type: Any, target: Any) -> list[Any]:
+        offered = list(valid(op, attrs, inputs, out_type, target))
+        for one in offered:
+            workload = autotvm.task.get_workload(one.compute(attrs, inputs, out_type))
+            if (workload[0] if workload else one.name) == task["name"]:
+                found.append(one)
+                return [one]
+        return offered
+
+    with mock.patch.object(te_compiler, "get_valid_implementations", only):
+        yield
+    if not found:
+        raise EngineError(f"relay.build never offered {task['name']} for this op")
+
+
+def _template(task: wire.Message, config: wire.Message | None) -> tvm.runtime.Module:
+    restored = templates.restore(task)
+    with restored.target, templates.tuning_mode(False):
+        plan, tensors = restored.instantiate(templates.entity_of(task, config))
+        return tvm.build(plan, list(tensors), restored.target, name="kernel")
+
+
+def _save(module: tvm.runtime.Module, path: Path) -> None:
+    """TVM makes two objects: the code, and a blob with the graph and any GPU kernels.
+
+    Joining those would take the target's linker, so they are joined as LLVM IR.
+    """
+    (code,) = module._collect_dso_modules()
+    text = code.get_source("ll")
+    if caveat := building.caveat(text):
+        notices.notify(caveat)
+    if module.imported_modules:
+        machine = code.get_function("_get_target_string")()
+        packed = tvm.runtime._ffi_api.ModulePackImportsToLLVM(module, False, machine, "")
+        lines = packed.get_source("ll").splitlines()
+        blob = next(line for line in lines if line.startswith("@__tvm_dev_mblob"))
+        joined = path.with_suffix(".ll")
+        joined.write_text(f"{text}\n{blob}\n")
+        code = tvm.runtime.load_module(str(joined))
+    code.save(str(path))
+
+
+METHODS: list[Callable[..., Any]] = [targeting.about_targets, targeting.parse_target, write_object]

@@ -47,7 +47,9 @@ def generated(schedule: te.Schedule) -> list[te.Stage]:
     return [s for s in schedule.stages if s.attach_type not in _INLINED and not _skipped(s)]
 
 
-def measure(schedule: te.Schedule) -> tuple[dict[str, int], str | None]:
+def measure(
+    schedule: te.Schedule, allowed: limits.Limits = limits.CUDA
+) -> tuple[dict[str, int], str | None]:
     """The largest needs among the schedule's stages, and the first limit that they break."""
     schedule = schedule.normalize()
     bounds = te.schedule.InferBound(schedule)
@@ -67,5 +69,5 @@ def measure(schedule: te.Schedule) -> tuple[dict[str, int], str | None]:
             "shared_bytes": max(reads, shared.get(stage.op, 0)),
         }
         needs = {name: max(amount, found[name]) for name, amount in needs.items()}
-        problem = problem or limits.exceeded(grid, block, found["shared_bytes"])
+        problem = problem or limits.exceeded(grid, block, found["shared_bytes"], allowed)
     return needs | {"kernels": kernels}, problem

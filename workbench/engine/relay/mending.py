@@ -4,14 +4,14 @@ import math
 
 from workbench.engine import client, wire, worker
 from workbench.engine.outcome import State
-from workbench.engine.relay import building
+from workbench.engine.relay import building, launching
 from workbench.errors import InvalidConfigError, UnavailableError
 from workbench.search.nearest import nearest
 from workbench.space import Knob, Space
 from workbench.space.region import dials
 from workbench.targets import limits
 
-_SECONDS, _BUILD_SECONDS = 60, 3
+_BUILD_SECONDS = 3
 _TRIES_KEEPING, _TRIES = 100, 400
 
 
@@ -35,7 +35,7 @@ def nearest_valid(
             verdicts[index] = _excess(task, space[index].to_dict())
         return verdicts[index]
 
-    with worker.work_limit(_SECONDS):
+    with worker.work_limit(building.seconds_for(task)):
         found = nearest(space, index, judge, lambda i: held(i) == held(index), _TRIES_KEEPING)
         return nearest(space, index, judge, lambda _: True, _TRIES) if found is None else found
 
@@ -46,10 +46,10 @@ def _excess(task: wire.Message, config: wire.Message) -> float | None:
     except InvalidConfigError:
         return 0.0
     if plan.problem:
-        needs = plan.footprint
+        needs, allowed = plan.footprint, launching.limits_of(plan.target) or limits.CUDA
         shares = (
-            needs.get("threads", 0) / limits.MAX_THREADS,
-            needs.get("shared_bytes", 0) / limits.MAX_STATIC_SHARED_BYTES,
+            needs.get("threads", 0) / allowed.threads,
+            needs.get("shared_bytes", 0) / (allowed.shared_bytes or math.inf),
         )
         return sum(math.log2(share) for share in shares if share > 1)
     try:

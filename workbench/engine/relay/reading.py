@@ -9,11 +9,19 @@ from tvm.driver import _ffi_api as driver
 
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
-from workbench.engine.relay import building, cuda_backend, loops, templates
+from workbench.engine.relay import building, cuda_backend, launching, loops, templates
 from workbench.engine.relay.previewing import Preview
 from workbench.errors import InvalidConfigError, UnavailableError
 
-KERNEL_SECONDS = 60
+_COMPILE_SECONDS = 60
+_GPU_LANGUAGES = {
+    "opencl": "opencl",
+    "metal": "metal",
+    "webgpu": "wgsl",
+    "vulkan": "spirv",
+    "nvptx": "llvm",
+    "rocm": "llvm",
+}
 
 
 def read_kernel(
@@ -21,7 +29,7 @@ def read_kernel(
 ) -> wire.Message:
     """With `previews`, a folder for `Preview` to keep its texts in, the parts are sent ahead."""
     send = worker.emit if previews else lambda part: None
-    with worker.work_limit(KERNEL_SECONDS):
+    with worker.work_limit(building.seconds_for(task)):
         plan = building.schedule(task, config)
         if plan.problem and check:
             raise InvalidConfigError(plan.problem)
@@ -54,7 +62,7 @@ def read_kernel(
 
 def _build(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
     """`tvm.build` would lower it a second time."""
-    host = target if target.kind.name == "llvm" else tvm.target.Target("llvm")
+    host = target if target.kind.name in ("llvm", "c") else target.host or tvm.target.Target("llvm")
     with target, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return driver.tir_to_runtime({target.with_host(host): lowered}, host)
@@ -69,8 +77,20 @@ def _add_others(
         module = _build(lowered, plan.target)
         add("llvm", module.get_source("ll"))
         add("asm", module.get_source("asm"))
-    elif kind == "opencl":
-        add("opencl", _build(lowered, plan.target).imported_modules[0].get_source())
+        kernel["note"] = building.caveat(kernel["texts"]["llvm"])
+    elif kind == "c":
+        add("c", _build(lowered, plan.target).get_source())
+    elif kind in _GPU_LANGUAGES:
+        made = cuda_backend.Generated()
+        try:
+            with building.generating(plan.target) as made:
+                _build(lowered, plan.target)
+        finally:  # A kernel that cannot be launched still has source.
+            kernel["launches"] = launching.launches(made)
+            if len(kernel["launches"]) > 1 and (tiling := loops.tiling(plan.schedule)):
+                kernel["main"] = launching.writer_of(made, tiling["tensor"])
+            if made.source:
+                add(_GPU_LANGUAGES[kind], made.source)
     else:
         kernel["note"] = f"The workbench shows only TIR for {kind}."
 
@@ -98,7 +118,7 @@ def _add_cuda(
     finally:  # A kernel that cannot be compiled or launched still has source.
         if "tir" not in kernel["texts"]:
             add("tir", lowered.script())
-        kernel["launches"] = building.launches(made)
+        kernel["launches"] = launching.launches(made)
     compiled = made.compiled or cuda_backend.compile_source(made.source or "", plan.target.arch)
     kernel["texts"]["ptx"] = compiled.ptx
     kernel["cubin"] = base64.b64encode(compiled.cubin).decode()
@@ -110,7 +130,7 @@ def _add_cuda(
 def compile_cuda(source: str, arch: str) -> str | None:
     """The machine code, or None where the source does not compile."""
     try:
-        with worker.work_limit(KERNEL_SECONDS):
+        with worker.work_limit(_COMPILE_SECONDS):
             return base64.b64encode(cuda_backend.compile_source(source, arch).cubin).decode()
     except nvrtc.CompileError:
         return None

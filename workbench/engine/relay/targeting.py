@@ -6,14 +6,28 @@ from tvm.target import codegen
 from workbench import wording
 from workbench.engine import wire
 from workbench.errors import InputError
+from workbench.targets import named
 
 
-def this_processor() -> wire.Message:
-    return {"mcpu": codegen.llvm_get_system_cpu(), "triple": codegen.llvm_get_system_triple()}
-
-
-def target_names() -> list[str]:
-    return [*map(str, tvm.target.Target.list_kinds()), *map(str, tvm.target.list_tags() or ())]
+def about_targets() -> wire.Message:
+    """What this TVM and its LLVM know, and what they take this machine for."""
+    options_of = tvm.get_global_func("target.ListTargetKindOptionsFromName")
+    machines = list(map(str, codegen.llvm_get_targets()))
+    triples = {"aarch64": named.ARM64, "arm": named.ARM32, "x86_64": named.X86}
+    functions = (name.split(".") for name in tvm._ffi.registry.list_global_func_names())
+    return {
+        "mcpu": codegen.llvm_get_system_cpu(),
+        "triple": codegen.llvm_get_system_triple(),
+        "machines": machines,
+        "processors": {
+            triples[one]: _processors(triples[one]) for one in triples if one in machines
+        },
+        "options": {
+            str(kind): list(map(str, options_of(kind))) for kind in tvm.target.Target.list_kinds()
+        },
+        "tags": list(map(str, tvm.target.list_tags() or ())),
+        "libraries": sorted({name[2] for name in functions if name[:2] == ["tvm", "contrib"]}),
+    }
 
 
 def parse_target(text: str) -> wire.Message:
@@ -24,19 +38,29 @@ def parse_target(text: str) -> wire.Message:
         raise InputError("target", f"TVM rejects it: {problem.lstrip(': ')}") from None
     features: list[str] = []
     if target.kind.name == "llvm":
-        _check_mcpu(target)
-        features = sorted(map(str, codegen.llvm_get_cpu_features(target)))
+        _check_processor(target)
+        features = _features(target)
     # TVM's own string leaves the host out. A processor is its own host.
     host = f" -host='{target.host}'" if target.host and target.kind.name != "llvm" else ""
-    return {"tvm": f"{target}{host}", "kind": target.kind.name, "features": features}
+    return {"tvm": str(target).strip() + host, "kind": target.kind.name, "features": features}
 
 
-def _check_mcpu(target: tvm.target.Target) -> None:
+def _processors(triple: str) -> list[str]:
+    target = tvm.target.Target(f"llvm -mtriple={triple}")
+    return list(map(str, codegen.llvm_get_cpu_archlist(target)))
+
+
+def _features(target: tvm.target.Target) -> list[str]:
+    return sorted(map(str, codegen.llvm_get_cpu_features(target)))
+
+
+def _check_processor(target: tvm.target.Target) -> None:
     """LLVM takes a name that it does not know as a request for generic code."""
     triple = target.attrs.get("mtriple", codegen.llvm_get_system_triple())
-    known = list(
-        map(str, codegen.llvm_get_cpu_archlist(tvm.target.Target(f"llvm -mtriple={triple}")))
-    )
-    if target.mcpu and target.mcpu not in known:
+    if target.mcpu and target.mcpu not in (known := _processors(triple)):
         guess = wording.unknown("-mcpu", target.mcpu, known).split(" Choose from")[0]
         raise InputError("target", f"for {triple}, {guess}")
+    for name in (str(item)[1:] for item in target.mattr):
+        alone = tvm.target.Target({"kind": "llvm", "mtriple": triple, "mattr": [f"+{name}"]})
+        if name not in _features(alone):
+            raise InputError("target", f"for {triple}, LLVM knows no -mattr called {name!r}")

@@ -1,0 +1,109 @@
+"""How the kernels of a GPU build are launched, read from the code that TVM generates them from."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import tvm
+from tvm.target import codegen
+
+from workbench.engine import wire
+from workbench.engine.relay import cuda_backend
+from workbench.errors import UnavailableError
+from workbench.targets import Target, limits
+
+
+def limits_of(target: tvm.target.Target) -> limits.Limits | None:
+    return limits.of(Target(str(target), target.kind.name, ""))
+
+
+def _obstacle(kind: str) -> str | None:
+    """Why TVM's generator must not be called. Two are there, yet would end the process."""
+    if kind == "nvptx":
+        return "TVM's nvptx generator aborts inside this LLVM. A cuda target gives PTX."
+    lacks_machine = kind == "rocm" and "amdgcn" not in codegen.llvm_get_targets()
+    if lacks_machine or not tvm.get_global_func(f"target.build.{kind}", allow_missing=True):
+        return f"This TVM was built without a code generator for {kind}."
+    return None
+
+
+@contextlib.contextmanager
+def recording(kind: str) -> Iterator[cuda_backend.Generated]:
+    """As `cuda_backend.recording`, for the other kinds of GPU."""
+    name, made = f"target.build.{kind}", cuda_backend.Generated()
+    build, obstacle = tvm.get_global_func(name, allow_missing=True), _obstacle(kind)
+
+    def observed(kernels: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
+        made.kernels = kernels
+        if obstacle:
+            raise UnavailableError(obstacle)
+        if kind == "webgpu" and any(map(_has_depth, kernels.functions.values())):
+            raise UnavailableError("TVM writes no WGSL for a kernel that uses blockIdx.z.")
+        module = build(kernels, target)
+        made.source = module.get_source()
+        return module
+
+    tvm.register_func(name, observed, override=True)
+    try:
+        yield made
+    finally:
+        if build is None:
+            tvm._ffi.registry.remove_global_func(name)
+        else:
+            tvm.register_func(name, build, override=True)
+
+
+def launches(made: cuda_backend.Generated) -> list[wire.Message]:
+    kernels = made.kernels.functions.items() if made.kernels is not None else ()
+    found: list[wire.Message] = []
+    for name, kernel in kernels:
+        grid, block = limits.grid_and_block(_thread_extents(kernel))
+        found.append({"name": str(name.name_hint), "grid": grid, "block": block})
+        if kernel.attrs["target"].kind.name != "cuda":  # There, the compiler says how much.
+            found[-1]["shared_bytes"] = _shared_bytes(kernel)
+    return sorted(found, key=lambda launch: cuda_backend.launch_order(launch["name"]))
+
+
+def writer_of(made: cuda_backend.Generated, tensor: str) -> str | None:
+    """The first kernel that is given a tensor is the one that computes it."""
+    kernels = made.kernels.functions.items() if made.kernels is not None else ()
+    given = (str(n.name_hint) for n, one in kernels if any(p.name == tensor for p in one.params))
+    return min(given, key=cuda_backend.launch_order, default=None)
+
+
+def _has_depth(kernel: tvm.tir.PrimFunc) -> bool:
+    return "blockIdx.z" in _thread_extents(kernel)
+
+
+def _outside_in(kernel: tvm.tir.PrimFunc, into_loops: bool = True) -> Iterator[Any]:
+    statements = [kernel.body]
+    while statements:
+        yield (statement := statements.pop())
+        if isinstance(statement, tvm.tir.SeqStmt):
+            statements.extend(reversed(list(statement.seq)))
+        elif into_loops or not isinstance(statement, tvm.tir.For):
+            parts = (getattr(statement, part, None) for part in ("else_case", "then_case", "body"))
+            statements.extend(part for part in parts if part is not None)
+
+
+def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:
+    """Stops early, because an unrolled body is very long."""
+    wanted = {str(tag) for tag in kernel.attrs["tir.kernel_launch_params"] if "Idx." in str(tag)}
+    extents: dict[str, int] = {}
+    for statement in _outside_in(kernel):
+        if len(extents) >= len(wanted):
+            break
+        if isinstance(statement, tvm.tir.AttrStmt) and statement.attr_key == "thread_extent":
+            extents.setdefault(str(statement.node.thread_tag), int(statement.value))
+    return extents
+
+
+def _shared_bytes(kernel: tvm.tir.PrimFunc) -> int:
+    """By now TVM has lifted the allocations of shared memory out of every loop."""
+    return sum(
+        math.prod(map(int, statement.extents)) * tvm.DataType(statement.dtype).itemsize()
+        for statement in _outside_in(kernel, into_loops=False)
+        if isinstance(statement, tvm.tir.Allocate)
+        and statement.buffer_var.type_annotation.storage_scope.startswith("shared")
+    )

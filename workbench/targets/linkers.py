@@ -1,0 +1,42 @@
+"""Finds a program that links a shared library for a target's processor."""
+
+import os
+import re
+import shlex
+import shutil
+
+from workbench.errors import UnavailableError
+from workbench.targets.target import Target
+
+
+def command(target: Target) -> list[str]:
+    """To be followed by `-o library object`."""
+    prefix = _gnu_prefix(target)
+    programs = [[f"{prefix}-g++"], [f"{prefix}-gcc"]] if prefix else []
+    apple = "apple" in (target.triple or "")
+    if target.is_native:
+        programs = [shlex.split(os.environ.get("CXX", "")), ["g++"], ["c++"], *programs]
+    if not apple and "windows" not in (target.triple or ""):
+        programs.append(["ld.lld"])  # It links for any processor, and a kernel needs no library.
+    for words in programs:
+        if words and shutil.which(words[0]):
+            return [*words, "-shared", *(["-undefined", "dynamic_lookup"] if apple else [])]
+    if target.is_native:
+        remedy = "Install g++"
+    elif prefix:
+        remedy = f"Install g++-{prefix.replace('_', '-')} or lld (Debian's names)"
+    else:
+        remedy = "Use that system's own tools" if not programs else "Install lld"
+    raise UnavailableError(
+        f"Nothing here links a .so for {target.triple or 'this machine'}. {remedy}, or write a "
+        ".tar or .o, which needs no linker here: TVM links it on the device as it loads it."
+    )
+
+
+def _gnu_prefix(target: Target) -> str | None:
+    triple = target.triple or ""
+    if "linux" not in triple or re.search("android|musl", triple):
+        return None
+    if re.match("arm|thumb", target.machine):
+        return "arm-linux-gnueabihf" if triple.endswith("hf") else "arm-linux-gnueabi"
+    return f"{target.machine}-linux-gnu"

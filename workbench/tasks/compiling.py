@@ -1,0 +1,96 @@
+"""Writes a task's kernel to a file that TVM's runtime loads, on this machine or another."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench import notices, ops, wording
+from workbench.engine import client
+from workbench.errors import InputError, InvalidConfigError, StorageError, UnavailableError
+from workbench.space import Config
+from workbench.targets import Target, linkers
+
+if TYPE_CHECKING:
+    from workbench.tasks.task import Task
+
+SUFFIXES = (".o", ".tar", ".so")
+
+
+def build(
+    task: Task,
+    config: int | Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike[str],
+    overwrite: bool = False,
+) -> Path:
+    """The whole op, with the weights as an input. The suffix of `out` chooses the format."""
+    path = _destination(out, overwrite)
+    _check_target(task.target)
+    chosen = None if config is None else task.space.config(config)
+    linker = linkers.command(task.target) if path.suffix == ".so" else []
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Beside the destination, so that the file appears whole or not at all.
+        with tempfile.TemporaryDirectory(prefix=".building-", dir=path.parent) as folder:
+            code = Path(folder, "kernel.o").absolute()
+            _write_object(task, chosen, code)
+            made = _packaged(code, path.suffix, linker)
+            path.touch(exist_ok=overwrite)  # Another may have taken the name meanwhile.
+            made.replace(path)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def _destination(out: object, overwrite: bool) -> Path:
+    if not isinstance(out, str | os.PathLike) or "\0" in str(out):
+        raise InputError("out", f"needs a file's name, such as conv.tar, not {wording.quoted(out)}")
+    path = Path(os.path.expanduser(out))
+    if path.suffix not in SUFFIXES:
+        raise InputError("out", f"{path} must end in .o, .tar or .so, which chooses the format")
+    if os.path.isdir(path):
+        raise InputError("out", f"{path} is a folder")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError("out", f"{path} exists; choose another name, or ask to overwrite it")
+    return path
+
+
+def _check_target(target: Target) -> None:
+    if target.kind not in ("llvm", "cuda", "opencl"):
+        raise InputError("target", f"files are built for llvm, cuda and opencl, not {target.kind}")
+    if target.family == "mali" and target.host is None:
+        notices.notify(
+            f"This target has no -host, so the file is for a {target.machine} processor. "
+            'The target "mali" has a 64-bit Arm host.'
+        )
+
+
+def _write_object(task: Task, config: Config | None, path: Path) -> None:
+    try:
+        client.call(
+            "write_object",
+            task=task._for_engine(),
+            config=None if config is None else config.to_dict(),
+            op=ops.pack(task.op) if task.op else None,
+            path=str(path),
+        )
+    except client.WorkerDiedError as death:
+        raise InvalidConfigError(f"TVM could not build it. {death}") from None
+
+
+def _packaged(code: Path, suffix: str, linker: list[str]) -> Path:
+    made = code.with_suffix(suffix)
+    if suffix == ".tar":
+        with tarfile.open(made, "w:gz") as archive:  # TVM unpacks a .tar with `tar -xf`.
+            archive.add(code, code.name)
+    elif suffix == ".so":
+        done = subprocess.run([*linker, "-o", made, code], capture_output=True, text=True)
+        if done.returncode:
+            raise UnavailableError(f"{linker[0]} could not link it: {done.stderr.strip()[-400:]}")
+    return made
