@@ -4,19 +4,21 @@ import os
 import sys
 from collections.abc import Sequence
 
-from workbench.cli import arguments
+from workbench.cli import arguments, op_flags
 from workbench.errors import EngineError, InputError, InvalidConfigError, WorkbenchError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for bad input or a missing part, and 1 for a job that ran and did not succeed."""
-    options = arguments.parse(sys.argv[1:] if argv is None else argv)
     try:
+        options = arguments.parse(sys.argv[1:] if argv is None else argv)
         status: int = options.command(options)
         sys.stdout.flush()
         return status
     except InputError as error:
-        return _fail(f"--{error.field.replace('_', '-')}: {error.problem}", 2)
+        flag = "OP" if error.field == "op" else f"--{error.field.replace('_', '-')}"
+        fix = f"\nTry: {op_flags.spelled(error.fix)}" if error.fix else ""
+        return _fail(f"{flag}: {error.problem.replace('overwrite=True', '--overwrite')}{fix}", 2)
     except InvalidConfigError as error:
         return _fail(f"this config cannot run: {error}", 1)
     except WorkbenchError as error:

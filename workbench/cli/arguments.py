@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 
 import workbench
 from workbench import ops
-from workbench.cli import doctor, exploring, lab, tuning
+from workbench.cli import benching, doctor, exploring, lab, op_flags, tuning
 from workbench.kernels.kernel import LANGUAGES
-from workbench.targets import presets
+from workbench.targets import named, presets
 from workbench.tasks.task import DEFAULT_SAMPLES
 from workbench.tuning import DEFAULT_SECONDS, TUNERS
 
 Parser = argparse.ArgumentParser
 Command = Callable[[argparse.Namespace], int]
+
+_OWN_OP = "one of these, or FILE.py:NAME for an op of your own"
 
 
 def _add_json(parser: Parser) -> None:
@@ -30,6 +32,8 @@ def _kernel_flags(parser: Parser) -> None:
     parser.add_argument("--config", type=int, metavar="INDEX", help="by default, untuned")
     parser.add_argument("--show", choices=["source", *LANGUAGES], default="source")
     parser.add_argument("--readable", action="store_true", help="drop redundant casts and brackets")
+    parser.add_argument("--out", metavar="FILE", help="compile it to a .so, .tar or .o file")
+    parser.add_argument("--overwrite", action="store_true")
 
 
 def _survey_flags(parser: Parser) -> None:
@@ -52,16 +56,11 @@ def _tune_flags(parser: Parser) -> None:
 
 
 def _add_ops(parser: Parser, add_flags: Callable[[Parser], None]) -> None:
-    by_op = parser.add_subparsers(dest="op", required=True, metavar="OP")
+    by_op = parser.add_subparsers(dest="op", required=True, metavar="OP", help=_OWN_OP)
     for name, op in ops.OPS.items():
         one = by_op.add_parser(name, help=op.__doc__, description=op.__doc__, allow_abbrev=False)
-        for field in op.fields():
-            listed = f" ({', '.join(field.options)})" if field.options else ""
-            default = "" if field.required else f"; by default {field.default}"
-            one.add_argument(
-                f"--{field.name}", required=field.required, help=field.help + listed + default
-            )
-        targets = f"cpu, gpu, {', '.join(presets.PRESETS)}, or a TVM target string"
+        op_flags.add(one, op)
+        targets = f"cpu, gpu, {', '.join([*named.NAMED, *presets.PRESETS])}, or a TVM target string"
         one.add_argument("--target", help=f"{targets}; by default the GPU if there is one")
         one.add_argument("--engine", choices=["relay"], default="relay")
         add_flags(one)
@@ -85,6 +84,7 @@ def _parser() -> Parser:
     _add_json(add("doctor", doctor.doctor))
     _add_ops(add("tasks", exploring.tasks), lambda parser: None)
     _add_ops(add("kernel", exploring.kernel), _kernel_flags)
+    _add_ops(add("bench", benching.bench), benching.add_flags)
     _add_ops(add("tune", tuning.tune), _tune_flags)
     _add_ops(add("survey", tuning.survey), _survey_flags)
     reporting = add("report", tuning.report)
@@ -111,11 +111,13 @@ def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
         argv = ["lab", *argv]
+    if len(argv) > 1 and re.fullmatch(r".+\.py:\w+", argv[1]):
+        argv = [argv[0], op_flags.load(argv[1]), *argv[2:]]
     parser = _parser()
     options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
     options.jupyter = unknown
     if options.jupyter and options.command is not lab.lab:
-        flags = [f"--{name.replace('_', '-')}" for name in vars(options)]
+        flags = [f"--{name.removeprefix('op_').replace('_', '-')}" for name in vars(options)]
         meant = "".join(
             f" Did you mean {f}?" for f in difflib.get_close_matches(unknown[0], flags, 1, 0.8)
         )

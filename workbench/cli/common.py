@@ -5,13 +5,25 @@ import json
 from collections.abc import Iterable, Sequence
 
 from workbench import ops
+from workbench.cli import op_flags
+from workbench.errors import InputError
+from workbench.ops import fields
 from workbench.tasks import Task, TaskList, extract
 
 
+def chosen_op(options: argparse.Namespace) -> ops.Op:
+    return op_flags.read(options)
+
+
+def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
+    try:
+        return None if options.gpus is None else fields.integers(options.gpus, least=0)
+    except ValueError as error:
+        raise InputError("gpus", str(error)) from None
+
+
 def chosen_tasks(options: argparse.Namespace) -> TaskList:
-    kind = ops.OPS[options.op]
-    given = {field.name: getattr(options, field.name) for field in kind.fields()}
-    tasks = extract(kind(**{k: v for k, v in given.items() if v is not None}), options.target)
+    tasks = extract(chosen_op(options), options.target)
     return TaskList([tasks[options.task]]) if getattr(options, "task", None) else tasks
 
 

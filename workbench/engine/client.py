@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
@@ -53,23 +53,30 @@ def _environment() -> dict[str, str]:
     }
 
 
+def launch(
+    module: str, arguments: Sequence[object], shared: Sequence[int], log: IO[bytes] | int
+) -> "subprocess.Popen[bytes]":
+    """Runs one of our modules in a new interpreter, which inherits the descriptors `shared`."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _BOOT % module, *map(str, arguments)],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        pass_fds=shared,
+        env=_environment(),
+        start_new_session=True,  # Ctrl-C is for the user's code, not for ours.
+    )
+
+
 class _Server:
     def __init__(self) -> None:
         self.requests, theirs = socket.socketpair()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the server.
         self.folder = tempfile.mkdtemp(prefix="tvm-workbench-")
         shared = [theirs.fileno(), self.requests.fileno()]
-        arguments = map(str, [ENGINE, wire.PROTOCOL, os.getpid(), self.folder, *shared])
+        arguments = [ENGINE, wire.PROTOCOL, os.getpid(), self.folder, *shared]
         with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT % "workbench.engine.server", *arguments],
-                stdin=subprocess.PIPE,
-                stdout=self.log,
-                stderr=self.log,
-                pass_fds=shared,
-                env=_environment(),
-                start_new_session=True,  # Ctrl-C is for the user's code, not for ours.
-            )
+            self.process = launch("workbench.engine.server", arguments, shared, self.log)
 
 
 _lock = threading.Lock()

@@ -23,6 +23,10 @@ _CALLS_PER_WORKER = {"build": 200, "run": 5000}
 _SLOWEST_FLOPS = {"cpu": 2e8, "cuda": 2e9}
 
 
+def run_seconds(flop: float, kind: str) -> float:
+    return 10 + flop / _SLOWEST_FLOPS[kind]
+
+
 @dataclasses.dataclass
 class _Job:
     task: Message
@@ -95,8 +99,8 @@ class Measurer:
         """Builds the kernel for the compiler's figures. This needs no device."""
         return self._submit(_Job(task, config, None, False, seconds, runs=False))
 
-    def check(self, task: Message, config: Message, op: Message) -> "Future[Outcome]":
-        """Builds the whole op with this config, compares it with numpy, and times it."""
+    def check(self, task: Message, config: Message | None, op: Message) -> "Future[Outcome]":
+        """Builds the whole op with this config or untuned, compares it with numpy, and times it."""
         limit = 120 + task["flop"] / _SLOWEST_FLOPS["cpu"]
         return self._submit(_Job(task, config, op, True, limit))
 
@@ -163,7 +167,7 @@ class Measurer:
         return Outcome.from_dict(job.built) if "state" in job.built else None
 
     def _run(self, seat: _Seat, device: Device, job: _Job) -> Outcome:
-        limit = self._run_seconds or 10 + job.task["flop"] / _SLOWEST_FLOPS[device.kind]
+        limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
         arguments = {"device": dataclasses.asdict(device), "built": job.built, "seconds": limit}
         key = repr((job.task["name"], job.task["args"]))
         try:

@@ -49,6 +49,8 @@ def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[l
     if first > max(_SLOW if timer.name == "wall-clock" else 1.0, _HOPELESS * fastest):
         return [first], "first-call"
     samples = timer.sample(launch, 1, 1)
+    if samples[0] > _THOROUGH_SECONDS:
+        return faster_half([first, *samples]), timer.name
     if samples[0] < max(windows.brief, _HOPELESS * fastest):
         samples = sample(windows.brief, samples[0], 3)
     if (estimate := min(samples)) < _CONTENDER * fastest:

@@ -1,15 +1,19 @@
 import math
+from collections.abc import Sequence
 
 from workbench import notices, wording
 from workbench.engine import client
 from workbench.errors import EngineError, InputError
 from workbench.ops import Op
-from workbench.targets import Target
+from workbench.targets import Target, host
+from workbench.targets.device import Device, local_devices
 from workbench.tasks import alternatives, conditions, offers, resolving
 from workbench.tasks.implementation import Implementation, ImplementationList
 from workbench.tasks.task import Task, TaskList
 
 MAX_ELEMENTS = 2**31 - 1
+# Checking holds the tensors several times over, and numpy's copies of them in float64.
+_CHECK_MEMORY_FACTOR = 8
 
 
 def extract(op: Op, target: object = None) -> TaskList:
@@ -50,6 +54,16 @@ def target_for(op: Op, target: object) -> Target:
     resolved = resolving.resolve(target)
     check_size(op, resolved.memory_bytes, resolved.label)
     return resolving.fit_for(resolved, op.dtype)
+
+
+def devices_for(op: Op | None, target: Target, gpus: Sequence[int] | None) -> list[Device]:
+    """The devices that will time and check `op`, provided that it fits them."""
+    devices = local_devices(target, gpus)
+    if op:
+        check_size(op, devices[0].memory_bytes, devices[0].name)
+        room = host.memory_bytes() // _CHECK_MEMORY_FACTOR
+        check_size(op, room, "part of this machine's memory that checking leaves them")
+    return devices
 
 
 def _no_template(op: Op, target: Target, found: list[Implementation]) -> str:

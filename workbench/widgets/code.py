@@ -24,8 +24,12 @@ def _arguments(named: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={literal(value)}" for name, value in named.items())
 
 
+def for_op(op: Op) -> list[str]:
+    return [f"op = wb.ops.{op!r}"]
+
+
 def for_tasks(op: Op, target: str) -> list[str]:
-    return [f"op = wb.ops.{op!r}", f"tasks = wb.extract(op, {target!r})"]
+    return [*for_op(op), f"tasks = wb.extract(op, {target!r})"]
 
 
 def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object]) -> list[str]:
@@ -79,8 +83,8 @@ def script(
             lines.append(f"trial = shown.trials[{selection.trial}]")
         lines.append(f"kernel = task.kernel({selection.index}, check=False)")
         paragraphs.append([*lines, "print(kernel.source)"])
-        if drawn := [line for page in pages for line in page]:
-            paragraphs.append(["# The tabs that you have opened. Each chart has .show()", *drawn])
+    if (run or tasks) and (drawn := [line for page in pages for line in page]):
+        paragraphs.append(["# The tabs that you have opened. Each chart has .show()", *drawn])
     if state.filter.narrows and state.task:
         within = state.filter.within(state.frame_of(state.task))
         paragraphs.append(["# For task.tune(within=within)", f"within = {literal(within)}"])

@@ -9,24 +9,40 @@ from workbench import ops, wording
 from workbench.cuda import cards
 from workbench.errors import InputError
 from workbench.ops.declaring import Field as OpField
-from workbench.targets import presets
-from workbench.widgets import parts
+from workbench.ops.windowed import Windowed
+from workbench.targets import named, presets
+from workbench.widgets import controls, parts
 
 _CUSTOM, _OTHER = "custom", "other"
-_FIRST_PRESETS = {"conv2d": "ResNet-18 C2", "dense": "BERT attention"}
+_FIRST_PRESET = "ResNet-18 C2"
 
 
-def _typed(field: OpField, value: Any) -> str:
+def _typed(field: OpField, value: Any) -> str | bool:
     value = field.shortest(value)
     if not isinstance(value, tuple):
-        return str(value)
-    return wording.shape(value) if field.required else ", ".join(map(str, value))
+        return value if field.is_flag else str(value)
+    return wording.shape(value) if field.example else ", ".join(map(str, value))
+
+
+def _control(field: OpField) -> tuple[ipywidgets.Widget, int]:
+    """With its width."""
+    if field.is_flag:
+        return ipywidgets.Checkbox(indent=False), 24
+    if field.options:
+        return ipywidgets.Dropdown(options=field.options), 86
+    return ipywidgets.Text(), 136 if field.example else 78 if field.name == "padding" else 54
 
 
 def _targets() -> list[tuple[str, str]]:
     local = [(f"This GPU ({card.name})", "gpu") for card in cards.installed().cards[:1]]
-    named = [(f"{card.label} ({card.arch})", name) for name, card in presets.PRESETS.items()]
-    return [*local, ("This CPU", "cpu"), *named, ("TVM target string…", _OTHER)]
+    others = [(entry.label, name) for name, entry in named.NAMED.items()]
+    cuda = [(f"{card.label} ({card.arch})", name) for name, card in presets.PRESETS.items()]
+    return [*local, ("This CPU", "cpu"), *others, *cuda, ("TVM target string…", _OTHER)]
+
+
+def _first(kind: type[ops.Op]) -> ops.Op:
+    listed = (ops.PRESETS[_FIRST_PRESET], *ops.PRESETS.values())
+    return next((op for op in listed if type(op) is kind), None) or kind.example()
 
 
 class Form:
@@ -36,17 +52,20 @@ class Form:
         self.op: ops.Op | None = None
         self._on_change = on_change
         self._filling = False
-        self._kind = parts.Field("op", ipywidgets.Dropdown(options=list(ops.OPS)), 90)
+        self._kinds = dict(ops.OPS)
+        self._kind = parts.Field("op", ipywidgets.Dropdown(options=list(self._kinds)), 150)
         self._preset = parts.Field("preset", ipywidgets.Dropdown(), 190)
         self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
-        self._fields = {name: self._make_fields(kind) for name, kind in ops.OPS.items()}
+        self._made: dict[type[ops.Op], dict[str, parts.Field]] = {}
         self._shapes = parts.row(cls="wb-fields")
+        self._fix: ops.Op | None = None
+        self._advice = parts.Clickable(lambda _key, _value: self.set(self._fix))
         choosers = (self._kind, self._preset, self._target, self._target_text)
         self.top = parts.row(*(field.widget for field in choosers), cls="wb-fields")
-        self.widget = parts.column(self.top, self._shapes)
-        self._fill(op or ops.PRESETS[_FIRST_PRESETS["conv2d"]], target)
-        self._watch(self._kind, lambda: self.set(ops.PRESETS[_FIRST_PRESETS[self._kind.value]]))
+        self.widget = parts.column(self.top, self._shapes, self._advice)
+        self._fill(op or ops.PRESETS[_FIRST_PRESET], target)
+        self._watch(self._kind, lambda: self.set(_first(self._kinds[self._kind.value])))
         self._watch(self._preset, lambda: self.set(ops.PRESETS.get(self._preset.value)))
         for field in (self._target, self._target_text):
             self._watch(field, self.set)
@@ -54,18 +73,21 @@ class Form:
     def _watch(self, field: parts.Field, action: Callable[[], None]) -> None:
         parts.on_change(field.control, lambda: None if self._filling else action())
 
-    def _make_fields(self, kind: type[ops.Op]) -> dict[str, parts.Field]:
-        made = {}
-        for field in kind.fields():
-            if len(field.options) == 1:
-                continue
-            control = (
-                ipywidgets.Dropdown(options=field.options) if field.options else ipywidgets.Text()
-            )
-            width = 140 if field.required else 90 if field.options else 72
-            made[field.name] = parts.Field(field.name, control, width, field.help)
-            self._watch(made[field.name], self.set)
-        return made
+    @property
+    def _fields(self) -> dict[str, parts.Field]:
+        """Made on first use, since every widget slows the panel's first paint."""
+        kind = self._kinds[self._kind.value]
+        if kind not in self._made:
+            made = self._made[kind] = {}
+            for field in (field for field in kind.fields() if len(field.options) != 1):
+                made[field.name] = parts.Field(field.name, *_control(field), field.help)
+                self._watch(made[field.name], self._turn if field.name == "layout" else self.set)
+        return self._made[kind]
+
+    def _turn(self) -> None:
+        """Shapes that were right follow the layout."""
+        layout = self._fields["layout"].value
+        self.set(self.op.in_layout(layout) if isinstance(self.op, Windowed) else None)
 
     @property
     def target(self) -> str:
@@ -92,32 +114,32 @@ class Form:
             self._filling = False
 
     def _write(self, op: ops.Op) -> None:
+        self._kinds |= ops.OPS | {op.name: type(op)}
+        self._kind.control.options = list(self._kinds)
         self._kind.control.value = op.name
-        fields = self._fields[op.name]
         for field in op.fields():
-            if field.name in fields:
-                fields[field.name].control.value = _typed(field, getattr(op, field.name))
-        self._shapes.children = [field.widget for field in fields.values()]
+            if field.name in self._fields:
+                self._fields[field.name].control.value = _typed(field, getattr(op, field.name))
+        self._shapes.children = [field.widget for field in self._fields.values()]
         names = [name for name, preset in ops.PRESETS.items() if preset.name == op.name]
         self._preset.control.options = [*names, _CUSTOM]
 
     def _read(self) -> None:
-        kind, fields = ops.OPS[self._kind.value], self._fields[self._kind.value]
-        problems: dict[str, str] = {}
+        kind, fields = self._kinds[self._kind.value], self._fields
+        for shown in (*fields.values(), self._target, self._target_text):
+            shown.complain(None)
+        self._advice.show()
+        self.op, unreadable = None, False
         for field in (field for field in kind.fields() if field.name in fields):
             try:
                 field.read(fields[field.name].value)
             except InputError as error:
-                problems[error.field] = error.problem
-        self.op = None
+                unreadable = self.complain(error)
         try:
-            self.op = kind(**{name: field.value for name, field in fields.items()})
+            self.op = None if unreadable else kind(**{k: one.value for k, one in fields.items()})
         except InputError as error:
-            problems[error.field] = error.problem
-        for name, shown in fields.items():
-            shown.complain(problems.get(name))
-        for shown in (self._target, self._target_text):
-            shown.complain(None)
+            if not self.complain(error):
+                self._advice.show(parts.note(str(error)))
         self._preset.control.value = next(
             (n for n, p in ops.PRESETS.items() if p == self.op), _CUSTOM
         )
@@ -125,7 +147,13 @@ class Form:
     def complain(self, error: InputError) -> bool:
         """Shows the error beside its field, if that is one of this form's."""
         target = self._target_text if self._target.value == _OTHER else self._target
-        field = {**self._fields[self._kind.value], "target": target}.get(error.field)
-        if field:
+        field = {**self._fields, "target": target}.get(error.field)
+        if field and error.fix:
+            self._fix = error.fix
+            parts.set_class(field.widget, "wb-invalid", True)
+            problem = error.problem[0].upper() + error.problem[1:].removesuffix(".")
+            fix = controls.button(f"Use {error.fix}", "fix", cls="wb-fix")
+            self._advice.show(parts.note(f"{problem}."), controls.bar(fix))
+        elif field:
             field.complain(error.problem)
         return field is not None

@@ -18,7 +18,7 @@ from workbench.targets.device import local_devices
 from workbench.tasks import Task, extract, extraction, resolving
 from workbench.tasks.task import DEFAULT_SAMPLES
 from workbench.tuning import TUNERS, session
-from workbench.widgets import code, parts
+from workbench.widgets import code, parts, task_notes
 from workbench.widgets.form import Form
 from workbench.widgets.latest import Latest
 from workbench.widgets.run_view import RunView
@@ -54,6 +54,10 @@ class Workbench:
         self._survey = parts.button(
             "Survey", self._press_survey, icon="search", tooltip=_SURVEY_HELP
         )
+        self._bench = parts.button(
+            "Bench", self._press_bench, icon="tachometer", tooltip="Times the op with no tuning"
+        )
+        self._notes = parts.Text("wb-notes")
         self._replay = parts.button("Play a recording", self._play_recording, icon="film")
         self._cuda = parts.button("Show CUDA", self._show_cuda, icon="code")
         self._widget = self._lay_out()
@@ -65,9 +69,11 @@ class Workbench:
 
     def _lay_out(self) -> ipywidgets.Widget:
         self._form.top.children += (parts.row(self._cuda, cls="wb-buttons"),)
-        buttons = parts.row(self._tune, self._survey, self._stop, self._replay, cls="wb-buttons")
+        buttons = parts.row(
+            self._tune, self._bench, self._survey, self._stop, self._replay, cls="wb-buttons"
+        )
         controls = parts.row(*(f.widget for f in self._options.values()), buttons, cls="wb-fields")
-        tasks = parts.row(self._figures, self._waiting, self._picker)
+        tasks = parts.row(self._figures, self._waiting, self._picker, self._notes)
         running = parts.column(controls, self._message, self._view.status.widget, cls="wb-section")
         return parts.root(self._form.widget, tasks, running, self._view.widget)
 
@@ -121,6 +127,8 @@ class Workbench:
         self._extraction.cancel()
         self._tune_when_ready = False
         self._remark(None)
+        self._view.state.subject = (op, target) if op else None
+        self._view.state.implementations = ()
         if op is None:
             self._figures.show(tag("span", "Correct the field above to go on.", cls="wb-muted"))
             self._set_tasks([])
@@ -128,7 +136,15 @@ class Workbench:
         output = f"{wording.shape(op.output_shape)} {op.output_dtype}"
         self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
         self._set_tasks(None)
-        self._extraction.request(lambda: extract(op, target), delay=_TYPING_PAUSE)
+        self._extraction.request(lambda: self._extract(op, target), delay=_TYPING_PAUSE)
+
+    def _extract(self, op: Op, target: str) -> list[Task]:
+        """An op with no task may still have an implementation to bench."""
+        found = extraction.implementations(op, target)
+        with parts.LOCK:
+            if self._view.state.subject == (op, target):
+                self._view.state.implementations = found
+        return extract(op, target)
 
     def _set_tasks(self, tasks: list[Task] | None) -> None:
         self._tasks = tasks
@@ -190,12 +206,15 @@ class Workbench:
         self._tune.disabled = busy or self._tasks == [] or not options
         self._survey.disabled = busy or not self._tasks or not options
         self._stop.disabled = not busy
+        state = self._view.state
+        self._bench.disabled = busy or not (state.implementations or self._tasks is None)
+        self._notes.show(task_notes.html(self.op, self._chosen, state.implementations))
         parts.set_visible(self._survey, any(task.target.kind == "cuda" for task in self.tasks))
 
     def _code(self) -> tuple[list[str], list[str]]:
         op, target = self._form.op, self._form.target
         if op is None or not self._tasks:
-            return [], []
+            return code.for_op(op) if op else [], []
         try:
             local_devices(self._tasks[0].target)
             tuning = code.for_tuning(target, self._chosen, self._tune_options())
@@ -211,6 +230,10 @@ class Workbench:
         elif self._tasks:
             self._start(lambda options: session.start(self._chosen, **options))
         self._update_buttons()
+
+    def _press_bench(self) -> None:
+        one = len(self.tasks) > 1 and len(self._chosen) == 1
+        self._view.bench(self._chosen[0].name if one else "")
 
     def _press_survey(self) -> None:
         if chosen := self._chosen:

@@ -10,6 +10,7 @@ from workbench.runs.filtering import Filter
 from workbench.tasks import Task
 from workbench.widgets import code, parts, watching
 from workbench.widgets.kernel_feed import KernelFeed
+from workbench.widgets.pages.bench import BenchPage
 from workbench.widgets.pages.compare import ComparePage
 from workbench.widgets.pages.diff import DiffPage
 from workbench.widgets.pages.explore import ExplorePage
@@ -36,7 +37,7 @@ class RunView:
         form_code: Callable[[], tuple[Sequence[str], Sequence[str]]] = lambda: ((), ()),
         on_open: Callable[[Run], None] | None = None,
     ) -> None:
-        """With `on_open`, there is a tab of saved runs, and it gets the one that is clicked."""
+        """With `on_open`, there are tabs for Bench and saved runs; it gets a clicked run."""
         feed = KernelFeed(self.refresh)
         self.state = State(self.refresh, self.open_tab, self._adopt, start, feed)
         self.snapshots = Snapshots()
@@ -54,6 +55,7 @@ class RunView:
             "Why": WhyPage,
             "Diff": DiffPage,
             "Compare": ComparePage,
+            **({"Bench": BenchPage} if on_open else {}),
             **({"Runs": lambda state: SavedPage(state, on_open)} if on_open else {}),
             "Code": lambda state: ScriptPage(state, self.script),
         }
@@ -84,11 +86,19 @@ class RunView:
         return self._pages[title]
 
     def script(self) -> str:
-        opened = (self._pages[title] for title in self._makers if title in self._pages)
+        titles = self._makers if self.state.selection else ["Bench"]
+        opened = (self._pages[title] for title in titles if title in self._pages)
         return code.script(self.state, *self._form_code(), (page.code() for page in opened))
 
     def open_tab(self, title: str) -> None:
         self._tabs.selected_index = self._tabs.titles.index(title)
+
+    def bench(self, only: str) -> None:
+        page = self.page("Bench")
+        assert isinstance(page, BenchPage)
+        page.start(only=only)
+        self.open_tab("Bench")
+        self.refresh()
 
     def _tab_changed(self) -> None:
         self.page(self._tab).opened()

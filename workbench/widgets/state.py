@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from workbench.benching.job import Job
 from workbench.charts.view import View, default_measure
+from workbench.ops import Op
 from workbench.runs import Run, Trial, columns
 from workbench.runs.columns import Frame
 from workbench.runs.filtering import Filter
 from workbench.runs.history import fastest
 from workbench.space import Config
-from workbench.tasks import Task
+from workbench.tasks import Implementation, Task
 from workbench.tuning.racing import Race
 from workbench.widgets.kernel_feed import KernelFeed
 from workbench.widgets.selection import Selection
@@ -32,6 +34,9 @@ class State:
     run: Run | None = None
     race: Race | None = None
     tasks: Sequence[Task] = ()  # The form's.
+    subject: tuple[Op, str] | None = None  # The form's op and target, which may have no task.
+    implementations: Sequence[Implementation] = ()
+    bench: Job | None = None  # While it is going on.
     selection: Selection | None = None  # The one config that is looked at.
     following: bool = True  # Whether that moves on with the fastest trial.
     filter: Filter = field(default_factory=Filter)  # The many trials that are brushed.
@@ -62,7 +67,7 @@ class State:
 
     @property
     def busy(self) -> bool:
-        return bool((self.run and self.run.running) or (self.race and self.race.running))
+        return bool(self.bench) or any(one and one.running for one in (self.run, self.race))
 
     @property
     def task(self) -> Task | None:
@@ -113,10 +118,9 @@ class State:
         self.select(Selection.of(best) if best else Selection(task))
 
     def stop(self) -> None:
-        if self.race:
-            self.race.stop()
-        if self.run:
-            self.run.stop()
+        for work in (self.bench, self.race, self.run):
+            if work:
+                work.stop()
         self.refresh()
 
     def _tried(self, selection: Selection) -> int | None:

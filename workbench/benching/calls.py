@@ -1,0 +1,93 @@
+import itertools
+from collections.abc import Iterable, Sequence
+
+from workbench import wording
+from workbench.benching import saved
+from workbench.benching.job import Job, Options
+from workbench.benching.results import Bench, Sweep
+from workbench.errors import InputError
+from workbench.ops import Op, fields
+from workbench.tasks import Task, extraction
+
+MOST_VALUES = 32
+
+
+def bench(
+    op: Op | Task,
+    target: object = None,
+    *,
+    task: str | None = None,
+    runs: saved.Source | Iterable[saved.Source] | None = None,
+    pytorch: bool = True,
+    constant_weights: bool = True,
+    gpus: Sequence[int] | None = None,
+) -> Bench:
+    """Builds, checks and times each implementation of `op`, or only the one named `task`.
+
+    Tuned configs come from `runs`, by default the saved runs of this device.
+    """
+    if isinstance(op, Task) and op.op:
+        target, task, op = target or op.target, op.name, op.op
+    extraction.check_op(op)
+    assert isinstance(op, Op)
+    opened = None if runs is None else saved.opened(runs)
+    job = Job([op], target, Options(task, opened, pytorch, constant_weights, gpus))
+    job.run()
+    return job.benches[0]
+
+
+def sweep(
+    op: Op,
+    field: str,
+    values: Iterable[int] | str | None = None,
+    target: object = None,
+    *,
+    task: str | None = None,
+    runs: saved.Source | Iterable[saved.Source] | None = None,
+    pytorch: bool = True,
+    constant_weights: bool = True,
+    gpus: Sequence[int] | None = None,
+) -> Sweep:
+    """A bench at each value of one of `op.sizes`, such as "batch" or "channels"."""
+    extraction.check_op(op)
+    subjects = resized(op, field, values)
+    opened = None if runs is None else saved.opened(runs)
+    job = Job([*subjects.values()], target, Options(task, opened, pytorch, constant_weights, gpus))
+    job.run()
+    return Sweep(field, list(subjects), job.benches)
+
+
+def usual_values(op: Op, field: str) -> list[int]:
+    """Doublings around the present value, as far as they make a valid op."""
+    start = max(op.sizes[field] // 4, 1)
+    tried = [1, 3, 5, 7] if field == "kernel" else [start * 2**step for step in range(5)]
+    return [value for value in tried if _fits(op, field, value)]
+
+
+def _fits(op: Op, field: str, value: int) -> bool:
+    try:
+        op.resized(field, value)
+    except InputError:
+        return False
+    return True
+
+
+def resized(op: Op, field: str, values: Iterable[int] | str | None) -> dict[int, Op]:
+    if field not in op.sizes:
+        raise InputError("field", wording.unknown("size", field, op.sizes))
+    given = usual_values(op, field) if values is None else values
+    if not isinstance(given, str) and isinstance(given, Iterable):
+        given = list(itertools.islice(given, MOST_VALUES + 1))
+    try:
+        numbers = fields.integers(given, least=0)
+    except ValueError as error:
+        raise InputError("values", str(error)) from None
+    if not 0 < len(numbers) <= MOST_VALUES:
+        raise InputError("values", f"needs from 1 to {MOST_VALUES} numbers, such as 1, 2, 4, 8")
+    found = {}
+    for value in sorted(set(numbers)):
+        try:
+            found[value] = op.resized(field, value)
+        except InputError as error:
+            raise InputError("values", f"with {field} {value}, {error}") from None
+    return found

@@ -1,0 +1,207 @@
+"""What a bench found, and its table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench import markup, wording
+from workbench.engine.outcome import Timing
+from workbench.errors import InputError, UnavailableError
+from workbench.markup import Html, tag
+from workbench.ops import Op
+from workbench.targets import Target
+
+if TYPE_CHECKING:
+    import pandas
+
+UNTUNED, TUNED, PYTORCH = "untuned", "tuned", "pytorch"
+COLUMNS = ("implementation", "time", "spread", "GFLOP/s", "numpy", "")
+COLOURS = {UNTUNED: "#2b8fd0", TUNED: "#d55e00", PYTORCH: "#8a8a8a"}
+
+
+@dataclass(frozen=True, repr=False)
+class Row:
+    """One way to compute the op. Where it has no time, `reason` says why."""
+
+    name: str
+    kind: str
+    flop: float
+    applies: bool = True
+    picked: bool = False  # By `relay.build`: with no log, or if tuned, with the runs' logs.
+    timing: Timing | None = None
+    verified: bool | None = None
+    reason: str | None = None
+    note: str | None = None
+    run: Path | None = None  # Where a tuned config comes from.
+    config: int | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.timing.seconds if self.timing else None
+
+    @property
+    def spread(self) -> float | None:
+        return self.timing.spread if self.timing else None
+
+    @property
+    def flops(self) -> float | None:
+        return self.flop / self.seconds if self.seconds else None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, tuned" if self.kind == TUNED else self.name
+
+    @property
+    def remark(self) -> str:
+        logs = " with these logs" if self.kind == TUNED else ""
+        picked = f"relay.build picks this{logs}" if self.picked else None
+        return " · ".join(filter(None, [picked, self.note, self.reason]))
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        waiting = "…" if self.reason is None else "none"
+        return (
+            self.label,
+            wording.duration(self.seconds) if self.seconds else waiting,
+            "" if self.spread is None else f"{self.spread:.1%}",
+            f"{self.flops / 1e9:,.{0 if self.flops >= 1e11 else 2}f}" if self.flops else "",
+            {True: "✓ matches", False: "✗ differs", None: ""}[self.verified],
+            self.remark,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "name", "seconds", "verified", "kind", "applies", "picked", "spread", "flops"
+        found = {name: getattr(self, name) for name in (*names, "reason", "note", "config")}
+        device = self.timing.device if self.timing else None
+        return found | {"run": self.run and str(self.run), "device": device}
+
+    def __repr__(self) -> str:
+        return f"<Row {self.label}: {self.cells[1] if self.seconds else self.reason}>"
+
+
+@dataclass(repr=False, eq=False)
+class Bench(Sequence[Row]):
+    """Each time is of the whole op, as `relay.build` makes it."""
+
+    op: Op
+    target: Target
+    device: str
+    constant_weights: bool = True
+    rows: list[Row] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return self.rows[key]
+        by_label = {row.label: row for row in self.rows}
+        if key not in by_label:
+            raise InputError("name", wording.unknown("row", key, by_label))
+        return by_label[key]
+
+    @property
+    def best(self) -> Row | None:
+        """The fastest of TVM's that matched numpy."""
+        timed = (row for row in self.rows if row.seconds and row.kind != PYTORCH)
+        return min(timed, key=lambda row: row.seconds or 0, default=None)
+
+    @property
+    def caption(self) -> str:
+        weights = "constant weights" if self.constant_weights else "weights as inputs"
+        return f"{self.op} · the whole op, {weights} · measured on {self.device}"
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        return _frame([row.to_dict() for row in self.rows])
+
+    def _table(self, bars: bool) -> Html:
+        tried = [row for row in self.rows if row.applies]
+        longest = max((row.seconds or 0 for row in tried), default=0)
+
+        def bar(row: Row) -> Html | None:
+            look = f"height:12px;min-width:2px;background:{COLOURS[row.kind]}"
+            width = row.seconds and f"width:{160 * row.seconds / longest:.0f}px"
+            return tag("div", style=f"{look};{width}") if width else None
+
+        rows = [(*row.cells[:2], *[bar(row)] * bars, *row.cells[2:]) for row in tried]
+        others = [(row.name, row.reason) for row in self.rows if not row.applies]
+        return markup.join(
+            markup.table(rows, (*COLUMNS[:2], *[""] * bars, *COLUMNS[2:])) if rows else None,
+            markup.table(others, ("does not apply", "because it")) if others else None,
+        )
+
+    def _repr_html_(self) -> str:
+        return markup.join(tag("p", self.caption), self._table(bars=True))
+
+    def __repr__(self) -> str:
+        best = f"{self.best.label}, {self.best.cells[1]}" if self.best else "no time"
+        return f"<Bench on {self.device}: {best}>"
+
+
+@dataclass(repr=False, eq=False)
+class Sweep:
+    """A bench for each value of one size."""
+
+    field: str
+    values: list[int]
+    benches: list[Bench]
+
+    def __iter__(self) -> Iterator[tuple[int, Bench]]:
+        return zip(self.values, self.benches, strict=True)
+
+    @property
+    def caption(self) -> str:
+        return (
+            f"{self.field} from {self.values[0]} to {self.values[-1]} of {self.benches[0].caption}"
+        )
+
+    @property
+    def series(self) -> dict[str, list[Row | None]]:
+        """For each way that applies somewhere, its row at each value."""
+        found = [{row.label: row for row in bench if row.applies} for bench in self.benches]
+        labels = dict.fromkeys(label for rows in found for label in rows)
+        return {label: [rows.get(label) for rows in found] for label in labels}
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        return _frame(self._records())
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{self.field: value} | row.to_dict() for value, bench in self for row in bench]
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        def cell(row: Row | None) -> str:
+            return "n/a" if row is None else "wrong" if row.verified is False else row.cells[1]
+
+        rows = ((label, *map(cell, found)) for label, found in self.series.items())
+        return [(self.field, *map(str, self.values)), *rows]
+
+    def _remarks(self) -> list[str]:
+        """Why each way lacks a time, at the first value where it does."""
+        found: dict[str, str] = {}
+        for value, bench in self:
+            for row in bench:
+                if row.reason and row.label in self.series:
+                    found.setdefault(row.label, f"{row.label} at {value}: {row.reason}")
+        return list(found.values())
+
+    def _table(self) -> Html:
+        header, *rows = self._cells()
+        remarks = (tag("p", remark, cls="wb-muted") for remark in self._remarks())
+        return markup.join(markup.table(rows, header), *remarks)
+
+    def _repr_html_(self) -> str:
+        return markup.join(tag("p", self.caption), self._table())
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {self.field} over {self.values} on {self.benches[0].device}>"
+
+
+def _frame(records: list[dict[str, Any]]) -> pandas.DataFrame:
+    try:
+        import pandas
+    except ImportError:
+        raise UnavailableError("to_dataframe needs pandas. Run: pip install pandas") from None
+    return pandas.DataFrame(records)

@@ -1,0 +1,72 @@
+import argparse
+
+from workbench import benching, notices
+from workbench.benching.results import COLUMNS, Bench, Row, Sweep
+from workbench.cli import common
+from workbench.errors import InputError
+
+_BAR = 24
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", metavar="NAME", help="one implementation; by default all")
+    parser.add_argument(
+        "--run", action="append", metavar="RUN", help="take tuned configs from this run only"
+    )
+    parser.add_argument("--no-pytorch", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--weights-as-inputs", action="store_true", help="and not as constants")
+    parser.add_argument("--sweep", metavar="SIZE[=1,2,4]", help="vary batch, channels or another")
+    parser.add_argument("--gpus", metavar="0", help="the card to time on; by default the first")
+
+
+def bench(options: argparse.Namespace) -> int:
+    """Time an op's implementations, with no tuning."""
+    op = common.chosen_op(options)
+    shared = {
+        "task": options.task,
+        "runs": options.run,
+        "pytorch": not options.no_pytorch,
+        "constant_weights": not options.weights_as_inputs,
+        "gpus": common.chosen_gpus(options),
+    }
+    notices.notify(f"Building, checking and timing {op}…")
+    try:
+        if options.sweep is None:
+            return _show(benching.bench(op, options.target, **shared), options.json)
+        field, given, values = options.sweep.partition("=")
+        swept = benching.sweep(
+            op, field.strip(), values if given else None, options.target, **shared
+        )
+        return _show_sweep(swept, options.json)
+    except InputError as error:
+        flag = {"field": "sweep", "values": "sweep", "path": "run"}.get(error.field, error.field)
+        raise InputError(flag, error.problem, error.fix) from None
+
+
+def _show(result: Bench, as_json: bool) -> int:
+    if as_json:
+        common.print_json([row.to_dict() for row in result])
+        return 0 if result.best else 1
+    longest = max((row.seconds or 0 for row in result), default=0)
+
+    def bar(row: Row) -> str:
+        return "█" * max(round(_BAR * row.seconds / longest), 1) if row.seconds else ""
+
+    rows = [(*row.cells[:2], bar(row), *row.cells[2:]) for row in result if row.applies]
+    print(result.caption)
+    common.print_table([(*COLUMNS[:2], "", *COLUMNS[2:]), *rows] if rows else [])
+    if others := [(row.name, row.reason) for row in result if not row.applies]:
+        print("\nDoes not apply:")
+        common.print_table(others, "  ")
+    return 0 if result.best else 1
+
+
+def _show_sweep(result: Sweep, as_json: bool) -> int:
+    if as_json:
+        common.print_json(result._records())
+    else:
+        print(result.caption)
+        common.print_table(result._cells())
+        for remark in result._remarks():
+            print(remark)
+    return 0 if any(one.best for one in result.benches) else 1

@@ -1,0 +1,87 @@
+"""Times an op in PyTorch, by the code that times TVM's kernels. It runs in a process of its own."""
+
+import contextlib
+import importlib
+import math
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench import ops
+from workbench.cuda.timer import GraphTimer
+from workbench.engine import timing, wire, worker
+from workbench.engine.outcome import Outcome, State, Timing
+from workbench.errors import UnavailableError
+from workbench.ops import comparison
+from workbench.targets import host
+from workbench.targets.device import Device
+
+
+class _WallClock:
+    name = "wall-clock"
+    most_calls = 100_000
+
+    def warm_up(self, launch: Callable[[], object]) -> None:
+        launch()
+
+    def sample(self, launch: Callable[[], object], calls: int, repeats: int) -> list[float]:
+        def once() -> float:
+            started = time.perf_counter()
+            for _ in range(calls):
+                launch()
+            return (time.perf_counter() - started) / calls
+
+        return [once() for _ in range(repeats)]
+
+
+def load(device: wire.Message) -> str:
+    """Returns PyTorch's version."""
+    torch = importlib.import_module("torch")
+    if device["kind"] == "cuda" and not torch.cuda.is_available():
+        raise UnavailableError(f"PyTorch {torch.__version__} cannot use this GPU")
+    torch.set_num_threads(host.kernel_threads())
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    # TF32 would round float32 to ten bits, which TVM's kernels do not.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    return str(torch.__version__)
+
+
+@contextlib.contextmanager
+def _timer(torch: Any, device: Device) -> Iterator[timing.Timer]:
+    if device.kind == "cpu":
+        yield _WallClock()
+        return
+    torch.cuda.set_device(device.ordinal)
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        torch.zeros(1, device="cuda")  # Makes the context that the timer's events belong to.
+        yield GraphTimer(stream.cuda_stream)
+
+
+def time_op(device: wire.Message, op: wire.Message, seconds: float) -> wire.Message:
+    torch, where, whole = sys.modules["torch"], Device(**device), ops.unpack(op)
+    inputs = comparison.sample_inputs(whole)
+    expected = np.asarray(whole.reference(*inputs))
+    try:
+        with worker.time_limit(wall_seconds=seconds), _timer(torch, where) as timer:
+            launch = whole.in_torch(torch, *(torch.from_numpy(x).to(where.kind) for x in inputs))
+            for _ in range(2 * (where.kind == "cuda")):  # cuDNN tries out its algorithms.
+                launch()
+            if problem := comparison.mismatch(whole, launch().cpu().numpy(), expected):
+                return Outcome(State.WRONG, problem).to_dict()
+            samples, name = timing.take(timer, launch, timing.WINDOWS[where.kind], math.inf)
+    except NotImplementedError as error:
+        return Outcome(State.INVALID, str(error).split("\n")[0][:200]).to_dict()
+    except Exception as error:
+        return Outcome(State.RUN_ERROR, wire.cause(error)).to_dict()
+    return Outcome(State.OK, timing=Timing(tuple(samples), name, "op", where.name)).to_dict()
+
+
+if __name__ == "__main__":
+    channel = wire.Channel(socket.socket(fileno=int(sys.argv[1])))
+    with contextlib.suppress(EOFError, OSError):
+        worker.serve(channel, {"load": load, "time_op": time_op})

@@ -1,0 +1,149 @@
+"""How fast the form's op is with no tuning, and how that scales."""
+
+import threading
+
+from workbench import notices
+from workbench.benching import Sweep, calls
+from workbench.benching.job import Job, Options
+from workbench.charts import bench_figures
+from workbench.errors import InputError, WorkbenchError
+from workbench.markup import Html, tag
+from workbench.ops import Op
+from workbench.widgets import controls, parts, watching
+from workbench.widgets.pages.page import Page
+from workbench.widgets.plot import Plot
+from workbench.widgets.state import State
+
+_ALL = ""
+_MEASURES = {"seconds": "time", "flops": "GFLOP/s"}
+_NOTHING = (
+    "Bench builds each of TVM's implementations of this op, checks it against numpy and times it. "
+    "Tuned configs from saved runs, and PyTorch if it is installed, stand beside them."
+)
+
+
+class BenchPage(Page):
+    has_side = False
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self._only, self._size, self._values, self._y = _ALL, "", "", "seconds"
+        self._subject: tuple[Op, str] | None = None
+        self._job: Job | None = None
+        self._swept: tuple[str, list[int]] | None = None
+        self._said: str | None = None
+        self._top, self._table = parts.Clickable(self._act), parts.Text("wb-scroll")
+        self._plot = Plot("bench")
+        self.widget = parts.column(self._top, self._plot, self._table, cls="wb-page wb-bench")
+
+    def _follow_form(self) -> None:
+        """Times of another op would mislead, so they go."""
+        if self.state.subject == self._subject:
+            return
+        if self._job:
+            self._job.stop()
+        self._subject, self._job, self._said, self._only = self.state.subject, None, None, _ALL
+        if self._subject:
+            sizes = self._subject[0].sizes
+            self._choose_size(self._size if self._size in sizes else next(iter(sizes)))
+
+    def _choose_size(self, size: str) -> None:
+        if self._subject:
+            values = calls.usual_values(self._subject[0], size)
+            self._size, self._values = size, ", ".join(map(str, values))
+
+    def draw(self) -> None:
+        self._follow_form()
+        benches = self._job.benches if self._job else []
+        result = (Sweep(*self._swept, benches) if self._swept else benches[0]) if benches else None
+        doing = self._job and self.state.bench is self._job and f"{self._job.activity}…"
+        self._top.show(
+            self._controls(),
+            tag("div", parts.note(self._said) if self._said else None),
+            parts.muted(doing or (_NOTHING if result is None else result.caption)),
+        )
+        timed = [row for bench in benches for row in bench if row.timing]
+        parts.set_visible(self._plot, bool(timed))
+        parts.set_class(self.widget, "wb-swept", isinstance(result, Sweep))
+        if isinstance(result, Sweep):
+            self._table.show(result._table())
+        else:
+            self._table.show(None if result is None else result._table(bars=False))
+        if result is not None and self.changed("chart", self._job, len(timed), self._y):
+            self._plot.show(
+                bench_figures.sweep_spec(result, self._y)
+                if isinstance(result, Sweep)
+                else bench_figures.bench_spec(result)
+            )
+
+    def _controls(self) -> Html:
+        if self._subject is None:
+            return controls.bar("Bench times one op. Choose one in the form above.")
+        free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
+        names = {one.name: one.name for one in self.state.implementations if one.applies}
+        return controls.bar(
+            controls.select("only", {_ALL: "all implementations", **names}, self._only),
+            controls.button("Time it", "bench", enabled=free),
+            controls.GAP,
+            controls.toggles("y", _MEASURES, self._y) if self._job and self._swept else None,
+            controls.select("size", sizes, self._size, "vary"),
+            tag("label", "over", controls.text("values", self._values, "1, 2, 4, 8")),
+            controls.button("Sweep", "sweep", enabled=free),
+        )
+
+    def code(self) -> list[str]:
+        if self._job is None or self._subject is None:
+            return []
+        rest = f"{self._subject[1]!r}{f', task={self._only!r}' if self._only else ''})"
+        if self._swept:
+            size, values = self._swept
+            return [
+                f"swept = wb.sweep(op, {size!r}, {values}, {rest}",
+                f"scaling = wb.charts.sweep(swept, {self._y!r})",
+            ]
+        return [f"timed = wb.bench(op, {rest}", "bars = wb.charts.bench(timed)"]
+
+    def _act(self, key: str, value: str | None) -> None:
+        if key == "only":
+            self._only = value or _ALL
+        elif key == "size" and value:
+            self._choose_size(value)
+        elif key == "values":
+            self._values = value or ""
+        elif key == "y" and value:
+            self._y = value
+        elif key in ("bench", "sweep"):
+            self.start(sweep=key == "sweep")
+        self.state.refresh()
+
+    def start(self, sweep: bool = False, only: str | None = None) -> None:
+        self._follow_form()
+        if self._subject is None or self.state.busy:
+            return
+        (op, target), self._said = self._subject, None
+        self._only = self._only if only is None else only
+        try:
+            subjects = calls.resized(op, self._size, self._values) if sweep else {0: op}
+        except InputError as error:
+            self._said = f"Cannot sweep: {error.problem}."
+            return
+        self._swept = (self._size, list(subjects)) if sweep else None
+        job = Job(list(subjects.values()), target, Options(self._only or None))
+        self._job = self.state.bench = job
+        idle = threading.Event()
+        threading.Thread(target=self._see_through, args=(job, idle), daemon=True).start()
+        watching.keep_up(idle, self._redraw)
+
+    def _redraw(self, _ended: bool) -> bool:
+        self.state.refresh()
+        return True
+
+    def _see_through(self, job: Job, idle: threading.Event) -> None:
+        try:
+            with notices.sent_to(lambda text: None):  # The form has shown them.
+                job.run()
+        except WorkbenchError as error:
+            self._said = str(error) if self._job is job else self._said
+        finally:
+            self.state.bench = None
+            idle.set()
