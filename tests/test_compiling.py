@@ -123,11 +123,16 @@ def test_aarch64_kernels_use_neon():
     assert re.search(r"fmla\s+v\d+\.4s", task.kernel(vectorised(task)).source)
 
 
-@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-g++"), reason="needs a cross-compiler")
-def test_a_library_is_linked_by_the_cross_compiler(tmp_path):
-    path = compiling.build(wb.extract(CONV, "raspberry-pi-4")[0], out=tmp_path / "conv.so")
-    assert machine_of(path.read_bytes()) == AARCH64
-    symbols = subprocess.check_output(["aarch64-linux-gnu-nm", "-D", path], text=True)
+@pytest.mark.parametrize(
+    ("target", "prefix", "machine"),
+    [("rpi4", "aarch64-linux-gnu", AARCH64), ("rpi3", "arm-linux-gnueabihf", ARM)],
+)
+def test_a_library_is_linked_by_the_cross_compiler(tmp_path, target, prefix, machine):
+    if not shutil.which(f"{prefix}-gcc"):
+        pytest.skip("needs a cross-compiler")
+    path = compiling.build(wb.extract(CONV, target)[0], out=tmp_path / "conv.so")
+    assert machine_of(path.read_bytes()) == machine
+    symbols = subprocess.check_output([f"{prefix}-nm", "-D", path], text=True)
     assert "__tvm_dev_mblob" in symbols
 
 

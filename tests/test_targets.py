@@ -51,8 +51,10 @@ def test_a_named_target_has_its_instructions_and_templates(
 def test_the_boards_are_tvms_own():
     import tvm
 
-    for name, model in (("raspberry-pi-3", "rasp3b"), ("raspberry-pi-4", "rasp4b64")):
-        assert resolving.resolve(name).tvm == str(tvm.target.arm_cpu(model))
+    assert resolving.resolve("rpi4").tvm == str(tvm.target.arm_cpu("rasp4b64"))
+    target, said = resolved(tvm.target.arm_cpu("rasp3b"))
+    assert resolving.resolve("rpi3").tvm == target.tvm
+    assert "soft-float" in said
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,7 @@ def test_the_boards_are_tvms_own():
     [
         (
             "llvm -device=arm_cpu -target=armv7l-linux-gnueabihf -mattr=+neon",
-            "llvm -device=arm_cpu -mtriple=armv7l-linux-gnueabihf -mattr=+neon",
+            "llvm -device=arm_cpu -mtriple=armv7l-linux-gnueabihf -mattr=+neon -mfloat-abi=hard",
             "-target is now -mtriple",
         ),
         ("llvm --system-lib -runtime=c -link-params -mcpu=znver2", "llvm -mcpu=znver2", "runtime"),
@@ -82,7 +84,7 @@ def test_the_boards_are_tvms_own():
             "belongs to the host",
         ),
         ("llvm", "llvm", "without AVX"),
-        ("llvm -mtriple=arm-linux-gnueabihf", "llvm -mtriple=arm-linux-gnueabihf", "+neon"),
+        ("llvm -mtriple=arm-linux-gnueabi", "llvm -mtriple=arm-linux-gnueabi", "+neon"),
         (f"llvm -mtriple={ARM64}", f"llvm -keys=arm_cpu,cpu -mtriple={ARM64}", ""),
         ("target = \u201cllvm \u2013mcpu=core-avx2\u201d\n", "llvm -mcpu=core-avx2", ""),
         ("tvm.target.Target('cuda -arch sm_80')", "cuda -arch=sm_80", ""),
@@ -221,6 +223,18 @@ def test_opencl_launches_agree_with_the_source():
         assert bool(kernel.problem) == (launch.threads > 256 or launch.shared_bytes > 16384)
         assert launch.occupancy is None
         assert "work-item" in kernel._repr_html_()
+
+
+def test_compiling_an_opencl_config_for_its_figures_agrees_with_its_kernel():
+    task, states = wb.extract(CONV, "opencl -max_num_threads=16")[0], set()
+    for config in task.space.sample(6, seed=0):
+        job = {"task": task._for_engine(), "config": config.to_dict()}
+        built = client.call("build_kernel", **job, folder=None, seconds=60)
+        kernel = task.kernel(config, check=False)
+        states.add(built["state"])
+        assert built["reason"] == kernel.problem
+        assert kernel.problem or built["figures"]["shared_bytes"] == kernel.main_launch.shared_bytes
+    assert states == {"compiled", "invalid"}
 
 
 def test_of_malis_launches_the_main_one_does_the_sum():

@@ -16,19 +16,20 @@ def command(target: Target) -> list[str]:
     apple = "apple" in (target.triple or "")
     if target.is_native:
         programs = [shlex.split(os.environ.get("CXX", "")), ["g++"], ["c++"], *programs]
-    if not apple and "windows" not in (target.triple or ""):
-        programs.append(["ld.lld"])  # It links for any processor, and a kernel needs no library.
+    # lld links for any processor, but 32-bit code calls helpers from a compiler's own library.
+    lld = "64" in target.machine and not apple and "windows" not in (target.triple or "")
+    programs += [["ld.lld"]] * lld
     for words in programs:
         if words and shutil.which(words[0]):
             return [*words, "-shared", *(["-undefined", "dynamic_lookup"] if apple else [])]
     if target.is_native:
         remedy = "Install g++"
     elif prefix:
-        remedy = f"Install g++-{prefix.replace('_', '-')} or lld (Debian's names)"
+        remedy = f"Install g++-{prefix.replace('_', '-')} (Debian's name)" + " or lld" * lld
     else:
-        remedy = "Use that system's own tools" if not programs else "Install lld"
+        remedy = "Install lld" if lld else "Link a .o with that system's own tools"
     raise UnavailableError(
-        f"Nothing here links a .so for {target.triple or 'this machine'}. {remedy}, or write a "
+        f"Nothing here links a .so for {target.triple or 'this machine'}. {remedy}; or write a "
         ".tar or .o, which needs no linker here: TVM links it on the device as it loads it."
     )
 

@@ -24,10 +24,11 @@ NAMED = {
     "avx512": Named(
         "x86 with AVX-512", f"llvm -mtriple={X86} -mcpu=skylake-avx512", ("x86avx512", "avx512f")
     ),
-    # The same as TVM's "rasp3b".
+    # TVM's "rasp3b", which lacks the last option and so gets the wrong calling convention.
     "raspberry-pi-3": Named(
         "Raspberry Pi 3 (32-bit)",
-        f"llvm -keys=arm_cpu,cpu -device=arm_cpu -model=bcm2837 -mtriple={ARM32} -mattr=+neon",
+        f"llvm -keys=arm_cpu,cpu -device=arm_cpu -model=bcm2837 -mtriple={ARM32} -mattr=+neon"
+        " -mfloat-abi=hard",
         ("armv7", "armv7l", "armhf", "arm32"),
         1,
     ),

@@ -76,6 +76,15 @@ def _attributes(target: Spelling) -> Iterator[str]:
         yield f"LLVM spells those instruction sets {','.join(meant)}."
 
 
+def float_abi(target: Spelling) -> list[str]:
+    """LLVM reads a triple's parts by position, so with no vendor it misses the "hf"."""
+    triple = target.options.get("mtriple", "")
+    if "mfloat-abi" in target.options or not re.fullmatch(r"[^-]+-[^-]+-\w*eabihf", triple):
+        return []
+    target.options["mfloat-abi"] = "hard"
+    return ["For this triple TVM would build soft-float code, which does not link on the device."]
+
+
 def _arch(target: Spelling) -> Iterator[str]:
     for other in ("march", "mcpu", "gpu-architecture"):
         if "arch" not in target.options and re.match("sm|compute", target.options.get(other, "")):

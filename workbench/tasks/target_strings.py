@@ -51,7 +51,7 @@ def mended(text: str) -> tuple[Spelling, list[str]]:
     reasons = old_options.modernise(target)
     _check_names(target)
     if target.kind == "llvm":
-        reasons += _native(target) + _triple(target)
+        reasons += _native(target) + _triple(target) + old_options.float_abi(target)
     if target.kind in ("cuda", "nvptx"):
         reasons += _arch(target)
     return target, reasons + _libraries(target) + _host(target)
