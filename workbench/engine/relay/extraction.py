@@ -6,7 +6,6 @@ from unittest import mock
 
 import tvm
 from tvm import autotvm, relay
-from tvm.autotvm.task import relay_integration
 from tvm.relay.backend import te_compiler
 from tvm.relay.op import OpPattern
 
@@ -16,6 +15,8 @@ from workbench.engine.relay import loops, templates
 from workbench.errors import EngineError, InputError
 
 EXTRACT_SECONDS = 60
+# Tasks are of the layouts as given. Unrolling an untuned kernel can take seconds, to no purpose.
+_SKIPPED_PASSES = ["AlterOpLayout", "tir.UnrollLoop"]
 
 
 def relay_module(op: ops.Op) -> tvm.IRModule:
@@ -78,9 +79,12 @@ def _offers(module: tvm.IRModule, target: str) -> tuple[list[_Offer], str | None
         calls.append((int(call[0].get_attr("TOpPattern")), found))
         return select(*call, **options)
 
-    with mock.patch.object(te_compiler, "select_implementation", note_and_select):
+    with (
+        mock.patch.object(te_compiler, "select_implementation", note_and_select),
+        tvm.transform.PassContext(opt_level=3, disabled_pass=_SKIPPED_PASSES),
+    ):
         try:
-            relay_integration._lower(module, tvm.target.Target(target), {})
+            relay.vm.VMCompiler().lower(module, tvm.target.Target(target))
         except Exception as error:
             failure = wire.cause(error)
     # Transposes, casts and the like are no implementations of an op that has a heavier part.
