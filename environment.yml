@@ -9,4 +9,4 @@ dependencies:
   - make
   - pip
   - pip:
-      - .
+      - .[onnx]

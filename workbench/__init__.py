@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "ops": "ops",
     "charts": "charts",
-    "extract": "tasks:extract",
+    "extract": "models:extract",
     "tune": "tuning.session:tune",
     "bench": "benching:bench",
     "sweep": "benching:sweep",
@@ -35,6 +35,8 @@ _EXPORTS = {
     "Kernel": "kernels:Kernel",
     "Knob": "space:Knob",
     "Launch": "kernels:Launch",
+    "Layer": "models:Layer",
+    "ModelTasks": "models:ModelTasks",
     "Race": "tuning.racing:Race",
     "Run": "runs:Run",
     "Space": "space:Space",

@@ -50,7 +50,7 @@ def _traits(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     """For each of op, tasks and device, what each run has."""
     traits = (
         (
-            str(run.tasks[0].op or run.tasks[0].name),
+            run._header.subject,
             run.tasks[0].name if len(run.tasks) == 1 else "all tasks",
             f"measured on {run.device}",
         )
@@ -81,15 +81,19 @@ def compare_spec(runs: Sequence[Run], x: str = "elapsed") -> style.Spec:
     data, drawn = [], []
     looks = zip(itertools.cycle(style.RUN_COLOURS), itertools.cycle(_DASHES))
     for run, label, (colour, dash) in zip(runs, labels(runs), looks, strict=False):
-        best = progress_data.collect(run, x).best
+        chart = progress_data.collect(run, x)
+        best, leader = chart.best, run._history.leader
         times = [(run._history.trials[number].seconds or 0) * scale for number in best.trials]
-        leader = run._history.leader
+        result = leader and leader.result
+        if run.model and best.y:
+            times = [y / chart.scale * scale for y in best.y]
+            result = f"estimated {wording.duration(best.y[-1] / chart.scale)}"
         drawn += times
         data.append(
             {
                 "type": "scatter",
                 "mode": "lines+markers",
-                "name": style.text(f"{label}: {leader.result}" if leader else label),
+                "name": style.text(f"{label}: {result}" if result else label),
                 "x": best.x or _NO_POINT,
                 "y": times or _NO_POINT,
                 "line": {"color": colour, "dash": dash, "shape": "hv"},
@@ -97,9 +101,10 @@ def compare_spec(runs: Sequence[Run], x: str = "elapsed") -> style.Spec:
                 "hovertemplate": f"%{{y:,.4~r}} {unit} at %{{x:,.3~r}}<extra></extra>",
             }
         )
+    what = "estimated model time" if all(run.model for run in runs) else "best kernel so far"
     layout = {
         "xaxis": style.titled(progress_data.AXES[x], rangemode="tozero"),
-        "yaxis": style.titled(f"best kernel so far, {unit}", **style.log_axis(drawn)),
+        "yaxis": style.titled(f"{what}, {unit}", **style.log_axis(drawn)),
     }
     return {"data": data, "layout": layout | _legend(f"{x} {[id(run) for run in runs]}")}
 

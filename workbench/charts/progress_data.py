@@ -9,8 +9,10 @@ from workbench.charts import style
 from workbench.engine.outcome import State
 from workbench.errors import InputError
 from workbench.runs import Run
+from workbench.runs.model_result import ModelResult
 
 AXES = {"trial": "trial", "elapsed": "seconds since the start"}
+_HEADROOM = 1.3  # Over a model's untuned time. One bad kernel would flatten the whole line.
 
 
 @dataclass
@@ -34,22 +36,29 @@ class Progress:
     failed: dict[State, Points] = field(default_factory=dict)
     best: Points = field(default_factory=Points)  # The corners of the best-so-far line.
     last_x: float = 0
+    scale: float = 1  # From seconds to `unit`.
+    y_title: str = "kernel time"
+    best_name: str = "best so far"
+    after: float | None = None  # A tuned model's measured time.
+    ceiling: float = math.inf  # Times above it are out of view at first.
 
     @cached_property
     def times(self) -> list[float]:
         """Everything on the time axis."""
         measured = [y for points in self.measured.values() for y in points.y]
-        return [*measured, self.untuned] if self.untuned else measured
+        return [y for y in (*measured, self.untuned, self.after) if y and y <= self.ceiling]
 
 
 def collect(run: Run, x: str = "trial") -> Progress:
     if x not in AXES:
         raise InputError("x", wording.unknown("axis", x, AXES))
+    if run.model:
+        return _of_model(run, run.model, x)
     unit, scale = style.time_unit(run.tasks[0])
     untuned = run.untuned_seconds and run.untuned_seconds * scale
     if run.is_survey:
         raise InputError("run", "a survey has no times; charts.survey(run) draws it")
-    chart = Progress(AXES[x], unit, untuned, {task.name: Points() for task in run.tasks})
+    chart = Progress(AXES[x], unit, untuned, {t.name: Points() for t in run.tasks}, scale=scale)
     lowest = math.inf
     for trial in run.trials:
         at = chart.last_x = trial.number if x == "trial" else trial.elapsed
@@ -63,4 +72,26 @@ def collect(run: Run, x: str = "trial") -> Progress:
             chart.best.add(at, time, trial.number)
     if chart.best.x:
         chart.best.add(chart.last_x, lowest, chart.best.trials[-1])
+    return chart
+
+
+def _of_model(run: Run, model: ModelResult, x: str) -> Progress:
+    """Trials of different layers meet on one scale: what the model would take with each."""
+    dots, scale, start = Points(), 1e3, model._estimate({})
+    chart = Progress(AXES[x], "ms", start and start * scale, {"with one trial's kernel": dots})
+    chart.scale, chart.after = scale, model.after and model.after * scale
+    chart.y_title = "estimated model time" if model.before else "estimated time in tunable layers"
+    chart.best_name = "estimate, with each layer's best"
+    for trial in run.trials:
+        chart.last_x = trial.number if x == "trial" else trial.elapsed
+        if trial.seconds is None:
+            chart.failed.setdefault(trial.state, Points()).add(chart.last_x, 0, trial.number)
+    for trial, seconds, wins in model._course():
+        point = trial.number if x == "trial" else trial.elapsed, float(f"{seconds * scale:.5g}")
+        dots.add(*point, trial.number)
+        if wins:
+            chart.best.add(*point, trial.number)
+    if chart.best.x:
+        chart.best.add(chart.last_x, chart.best.y[-1], chart.best.trials[-1])
+    chart.ceiling = _HEADROOM * max([chart.untuned or math.inf, *chart.best.y, chart.after or 0])
     return chart

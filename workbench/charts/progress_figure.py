@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -87,16 +88,34 @@ def spec(
     ]
     line = {"mode": "lines", "hoverinfo": "skip"}
     best = {"color": style.BEST_COLOUR, "width": 2, "shape": "hv"}
-    traces.append(_trace("best so far", chart.best, uid="best", line=best, **line))
+    traces.append(_trace(chart.best_name, chart.best, uid="best", line=best, **line))
     if chart.untuned:
         level = data.Points([0, max(chart.last_x, 1)], [chart.untuned] * 2)
         dashes = {"color": style.UNTUNED_COLOUR, "width": 1.5, "dash": "dash"}
         traces.append(_trace("untuned", level, uid="untuned", line=dashes, **line))
+    if chart.after:
+        level = data.Points([0, max(chart.last_x, 1)], [chart.after] * 2)
+        dots = {"color": style.TASK_COLOURS[1], "width": 2, "dash": "dot"}
+        traces.append(_trace("tuned, measured end to end", level, uid="after", line=dots, **line))
+    if run.model:
+        trials = run._history.trials
+        traces[0]["text"] = [style.text(_described(trials[n])) for n in traces[0]["customdata"]]
+        traces[0]["hovertemplate"] = "trial %{customdata}: %{text}<extra></extra>"
     traces += [_failures(run, state, points) for state, points in chart.failed.items()]
     if lit is not None:
         for trace in (trace for trace in traces if trace["mode"] == "markers"):
             trace["selectedpoints"] = np.flatnonzero(np.isin(trace["customdata"], lit))
     return {"data": traces + _selection(chart, selected), "layout": _layout(run, chart)}
+
+
+def _described(trial: Trial) -> str:
+    return f"{trial.result} for {trial.task.label}"
+
+
+def _time_axis(chart: data.Progress) -> Spec:
+    if chart.ceiling == math.inf:
+        return style.log_axis(chart.times)
+    return {"type": "linear", "range": [0, chart.ceiling], "zeroline": False}
 
 
 def _layout(run: Run, chart: data.Progress) -> Spec:
@@ -109,8 +128,8 @@ def _layout(run: Run, chart: data.Progress) -> Spec:
             "dtick": 1 if chart.last_x < 8 else None,
         },
         "yaxis": {
-            "title": {"text": f"kernel time, {chart.unit}", "standoff": 8},
-            **style.log_axis(chart.times),
+            "title": {"text": f"{chart.y_title}, {chart.unit}", "standoff": 8},
+            **_time_axis(chart),
             "showticklabels": bool(chart.times),
             "domain": [0, 0.9 if chart.failed else 1],
             "automargin": True,

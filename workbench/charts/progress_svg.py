@@ -58,17 +58,22 @@ def svg(run: Run) -> Html:
 
     legend = dict(zip(chart.measured, itertools.cycle(style.TASK_COLOURS), strict=False))
     for name, points in chart.measured.items():
-        places = zip(map(across, points.x), map(up, points.y), strict=True)
+        pairs = zip(points.x, points.y, strict=True)
+        places = ((across(x), up(y)) for x, y in pairs if y <= chart.ceiling)
         parts.append(_dots(set(places), legend[name]))
     if chart.best.x:
         corners = list(zip(map(across, chart.best.x), map(up, chart.best.y), strict=True))
         path = "M{} {}".format(*corners[0]) + "".join(f"H{x}V{y}" for x, y in corners)
         parts.append(_line(path, style.BEST_COLOUR, stroke_width=2))
-        legend["best so far"] = style.BEST_COLOUR
+        legend[chart.best_name] = style.BEST_COLOUR
     if chart.untuned:
         level = f"M{_LEFT} {up(chart.untuned)}H{_RIGHT}"
         parts.append(_line(level, style.UNTUNED_COLOUR, stroke_dasharray="6 4", stroke_width=1.5))
         legend["untuned (dashed)"] = style.UNTUNED_COLOUR
+    if chart.after:
+        level, colour = f"M{_LEFT} {up(chart.after)}H{_RIGHT}", style.TASK_COLOURS[1]
+        parts.append(_line(level, colour, stroke_dasharray="2 3", stroke_width=2))
+        legend["tuned, measured (dotted)"] = colour
     if chart.failed:
         failed = {(across(x), _FAILED_ROW) for points in chart.failed.values() for x in points.x}
         parts += [

@@ -23,10 +23,12 @@ from workbench.charts.view import View
 from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.kernels import highlight
 from workbench.markup import Html, join, table, tag
+from workbench.models import layer
 from workbench.runs import Run, Trial, explaining, failures, importance, patterns, summary
 from workbench.tasks import Task
 
 _TRIALS_LISTED = 20
+_LAYERS_EXPLORED = 3
 _MARK = "TVM Workbench report"
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
@@ -70,9 +72,17 @@ def html(run: Run) -> str:
         tag("style", Html(_STYLE)),
         tag("script", Html(plotly)),
     )
-    tasks = (part for task in run.tasks for part in _task(run, task))
+    tasks = (part for task in _explored(run) for part in _task(run, task))
     body = tag("body", *_overview(run), *_best(run), *tasks, *_trials(run))
     return "<!doctype html>\n" + tag("html", tag("head", head), body, lang="en")
+
+
+def _explored(run: Run) -> list[Task]:
+    """Of a model's dozens of tasks, the winners in its costliest layers."""
+    if run.model is None:
+        return run.tasks
+    layers = sorted(run.model.layers, key=lambda one: -one.share)
+    return [one.best.task for one in layers if one.best][:_LAYERS_EXPLORED]
 
 
 def _chart(spec: style.Spec, height: int = 340) -> Html:
@@ -101,12 +111,17 @@ def _overview(run: Run) -> Iterator[Html]:
         yield _chart(outcome_figures.survey_spec(View.of(run, None, None, None)), 420)
     elif run.trials:
         yield _chart(progress_figure.spec(run))
+    if run.model:
+        yield join(*(tag("p", note) for note in run.model.notes))
+        yield tag("h2", "Layers")
+        yield layer.table(run.model.layers)
 
 
 def _best(run: Run) -> Iterator[Html]:
     if (trial := run._history.best or run._history.leader) is None:
         return
-    yield tag("h2", "The best kernel" if trial.verified else "The fastest kernel, not checked")
+    title = "The best kernel" if trial.verified else "The fastest kernel, not checked"
+    yield tag("h2", "The kernel that saves the most" if run.model else title)
     yield Html(trial._repr_html_())
     try:
         kernel = trial.kernel
@@ -122,7 +137,7 @@ def _best(run: Run) -> Iterator[Html]:
 
 
 def _task(run: Run, task: Task) -> Iterator[Html]:
-    yield tag("h2", task.name)
+    yield tag("h2", task.label)
     yield task.space._repr_html_()
     view = View.of(run, task, None, None)
     if not len(view.frame):
@@ -142,10 +157,14 @@ def _task(run: Run, task: Task) -> Iterator[Html]:
 def _trials(run: Run) -> Iterator[Html]:
     def row(trial: Trial) -> tuple[object, ...]:
         checked = "✓" if trial.verified else ""
-        return trial.number, trial.result, checked, trial.task.name, trial.config
+        return trial.number, trial.result, checked, trial.task.label, trial.config
 
-    if fastest := sorted(run.select(top=_TRIALS_LISTED), key=lambda trial: trial.seconds or 0):
-        yield tag("h2", f"The fastest {wording.count(len(fastest), 'trial')}")
+    fastest = sorted(run.select(top=_TRIALS_LISTED), key=lambda trial: trial.seconds or 0)
+    title = f"The fastest {wording.count(len(fastest), 'trial')}"
+    if run.model:
+        fastest, title = [one.best for one in run.model.layers if one.best], "Each layer's best"
+    if fastest:
+        yield tag("h2", title)
         yield table(map(row, fastest), ("trial", "time", "checked", "task", "config"))
     if any(trial.predicted and trial.ok for trial in run.trials):
         yield tag("h2", "Predicted against measured")

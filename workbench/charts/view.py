@@ -49,7 +49,7 @@ class View:
 
     @property
     def title(self) -> str:
-        return f"{style.caption(self.run)} · {self.frame.task and self.frame.task.name}"
+        return f"{style.caption(self.run)} · {self.frame.task and self.frame.task.label}"
 
     def axis(self, name: str, field: str = "column") -> Axis:
         return Axis(self.frame.column(name, field), self.log, style.time_unit(self.run.tasks[0]))

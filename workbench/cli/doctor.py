@@ -79,6 +79,11 @@ def _panel() -> str:
         raise UnavailableError(f"Run: pip install {error.name}") from None
 
 
+def _onnx() -> str:
+    versions: dict[str, str] = client.call("onnx_versions")
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
 _CHECKS: dict[str, Callable[[], str]] = {
     "engine": _engine,
     "CPU tuning": lambda: _tuning("cpu"),
@@ -86,6 +91,7 @@ _CHECKS: dict[str, Callable[[], str]] = {
     "CUDA compiler": _cuda_compiler,
     "SASS": _disassembler,
     "GPU tuning": _gpu_tuning,
+    "ONNX models": _onnx,
     "panel": _panel,
 }
 _ESSENTIAL = ("engine", "CPU tuning")

@@ -47,6 +47,11 @@ def checked(trial: int, outcome: Outcome) -> Event:
     return {"event": "checked", "trial": trial, **_result(outcome)}
 
 
+def built(build: str, outcome: Outcome, reference: str | None) -> Event:
+    """A whole model, "untuned" or "tuned", and what its outputs were compared with."""
+    return {"event": "built", "build": build, **_result(outcome), "reference": reference}
+
+
 def uncheckable(reason: str) -> Event:
     return {"event": "uncheckable", "reason": reason}
 

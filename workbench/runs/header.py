@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench import wording
 from workbench.errors import InputError
+from workbench.models.layer import Outline
 from workbench.tasks import Task
 
 # In place of a tuner's name.
@@ -46,11 +47,22 @@ class Header:
     versions: dict[str, str] = field(default_factory=dict)
     engine: str = "relay"
     within: dict[str, list[Any]] = field(default_factory=dict)  # The choices of narrowed knobs.
+    model: Outline | None = None
+
+    def __post_init__(self) -> None:
+        layers = {task.layer for task in self.tasks}
+        if self.model and layers != set(range(len(self.model.descriptions))):
+            raise ValueError("its tasks are not those of the model's layers")
+
+    @property
+    def subject(self) -> str:
+        return str(self.model or self.tasks[0].op or self.tasks[0].name)
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
             "budget": asdict(self.budget),
             "tasks": [task.to_dict() for task in self.tasks],
+            "model": self.model and asdict(self.model),
         }
 
     @classmethod
@@ -67,4 +79,5 @@ class Header:
             dict(stored["versions"]),
             stored["engine"],
             dict(stored.get("within", {})),
+            Outline.from_dict(stored["model"]) if stored.get("model") else None,
         )

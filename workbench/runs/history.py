@@ -13,6 +13,7 @@ from workbench.space import Config
 from workbench.tasks import Task
 
 ENDINGS = ("finished", "stopped", "failed")
+CLEAR_WIN = 1.03  # A smaller gain is within the noise of timing.
 
 
 def fastest(trials: Iterable[Trial | None]) -> Trial | None:
@@ -43,6 +44,19 @@ class History:
     @property
     def best(self) -> Trial | None:
         return self.leader if self.uncheckable else self.confirmed
+
+    @property
+    def found_any(self) -> bool:
+        return self.best is not None
+
+    @property
+    def left_out(self) -> frozenset[Task]:
+        """The tasks whose trials the standard log must not hold."""
+        return frozenset()
+
+    def untuned_for(self, task: Task) -> Outcome | None:
+        """What that task's trials are compared with."""
+        return self.untuned
 
     def stored_number(self, number: int) -> int:
         """What the folder calls one of our trials, or the next."""
@@ -105,7 +119,7 @@ class History:
         self.trials.append(trial)
         self.valid += not trial.failed
         self.changes += 1
-        self.leader = fastest([self.leader, trial])
+        self._enter(trial)
         self.ending = self.problem = None  # A user's own tuner can carry on after its end.
 
     def _revise(self, stored_number: int, **changes: Any) -> None:
@@ -114,5 +128,11 @@ class History:
         self.trials[number] = dataclasses.replace(self.trials[number], **changes)
         self.changes += 1
         self.valid = sum(not trial.failed for trial in self.trials)
+        self._rank_again(self.trials[number])
+
+    def _enter(self, trial: Trial) -> None:
+        self.leader = fastest([self.leader, trial])
+
+    def _rank_again(self, changed: Trial) -> None:
         self.leader = fastest(self.trials)
         self.confirmed = fastest(trial for trial in self.trials if trial.verified)

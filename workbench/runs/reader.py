@@ -14,7 +14,7 @@ from workbench.runs.events import Event
 from workbench.runs.header import Header
 from workbench.runs.run import Run
 
-FORMAT, VERSION = "tvm-workbench-run", 1
+FORMAT, VERSION = "tvm-workbench-run", 2
 HEADER, EVENTS, LOG = "run.json", "events.jsonl", "autotvm.log"
 MAX_FILE_BYTES = 2**30
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
@@ -122,14 +122,16 @@ LIST_COLUMNS = ("started", "op", "device", "tuner", "trials", "best", "state")
 
 
 def listed(run: Run) -> tuple[str, ...]:
-    task, best = run.tasks[0], run._history.best
+    best = run._history.best.result if run._history.best else ""
+    if run.model:
+        best = wording.duration(run.model.after) if run.model.after else ""
     return (
         time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run._header.started)),
-        str(task.op or task.name),
+        run._header.subject,
         run.device or "",
         run.tuner,
         f"{len(run._history.trials):,}",
-        best.result if best else "",
+        best,
         run.state,
     )
 

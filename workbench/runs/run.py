@@ -11,9 +11,11 @@ from workbench.errors import InputError, UnavailableError
 from workbench.runs.events import FIGURES, Event
 from workbench.runs.header import SURVEY, Header
 from workbench.runs.history import History
+from workbench.runs.model_history import ModelHistory
+from workbench.runs.model_result import ModelResult
 from workbench.runs.trial import Trial
 from workbench.space.knob import frozen
-from workbench.tasks import Task
+from workbench.tasks import Task, TaskList
 
 if TYPE_CHECKING:
     import pandas
@@ -30,6 +32,10 @@ class Run:
         self.is_recording = recording
         self._header = header
         self._history = History(header.tasks)
+        self.model: ModelResult | None = None  # For a whole model's run.
+        if header.model:
+            self._history = history = ModelHistory(header.tasks)
+            self.model = ModelResult(header.model, header.tasks, history)
         self._version = 0  # Grows with every change, so that views know when to redraw.
         self._activity: str | None = None
         self._expected_trials = header.budget.trials
@@ -81,7 +87,8 @@ class Run:
         """The fastest trial whose real build matched numpy, or None.
 
         Once the search is over, this waits for the last check. Where there is no reference to
-        check against, it is the fastest trial, and its `verified` is None.
+        check against, it is the fastest trial, and its `verified` is None. Of a model's
+        run, it is the one that saves the most time; `model.layers` has each layer's.
         """
         if not self._searching:
             self._idle.wait()
@@ -119,7 +126,10 @@ class Run:
         return self.folder / "autotvm.log" if self.folder and not self.is_recording else None
 
     def stop(self) -> None:
-        """Ends the search at once and keeps its trials. The fastest is then checked."""
+        """Ends the search at once and keeps its trials. The fastest is then checked.
+
+        A model is then built and measured, unless it is stopped once more.
+        """
         self._on_stop()
 
     def wait(self, timeout: float | None = None) -> Run:
@@ -155,17 +165,18 @@ class Run:
         from workbench.tuning import by_hand
 
         if task is None and len(self.tasks) > 1:
-            names = ", ".join(one.name for one in self.tasks)
+            names = ", ".join(one.label for one in self.tasks)
             raise InputError("task", f"this run has several; name one of {names}")
         return by_hand.measure(self, self._task(task or self.tasks[0]), config)[1]
 
     def _task(self, task: Task | str) -> Task:
+        if not isinstance(task, Task):
+            named: Task = TaskList(self.tasks)[str(task)]
+            return named
         for one in self.tasks:
-            if one.same_as(task) if isinstance(task, Task) else one.name == task:
+            if one.same_as(task):
                 return one
-        if isinstance(task, Task):
-            raise InputError("task", f"this run did not tune {task.name} for {task.op}")
-        raise InputError("task", wording.unknown("task", task, (one.name for one in self.tasks)))
+        raise InputError("task", f"this run did not tune {task.name} for {task.op}")
 
     def to_dataframe(self) -> pandas.DataFrame:
         """One row for each trial, with a column for each knob and figure. Needs pandas."""
@@ -180,7 +191,7 @@ class Run:
         taken = [*columns, *extras]
         rows = [
             {name: getattr(trial, name) for name in columns}
-            | {"task": trial.task.name, "config": trial.config.index, "state": trial.state.value}
+            | {"task": trial.task.label, "config": trial.config.index, "state": trial.state.value}
             | dict(trial.figures)
             | {f"knob_{name}" if name in taken else name: v for name, v in trial.config.items()}
             for trial in self.trials
@@ -220,6 +231,8 @@ class Run:
     def __repr__(self) -> str:
         best = self._history.best
         found = f"best {best.result}" if best else "no best"
+        if self.model:
+            found = next(iter(self.model._headline()), "no time yet")
         kind = "Recording" if self.is_recording else "Run"
         trials = wording.count(len(self._history.trials), "sample" if self.is_survey else "trial")
         if self.is_survey:

@@ -7,11 +7,10 @@ from workbench import wording
 from workbench.engine.outcome import State
 from workbench.runs import failures
 from workbench.runs.header import MANUAL, SURVEY
+from workbench.runs.history import CLEAR_WIN
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 from workbench.space.region import Region
-
-_CLEAR_WIN = 1.03  # A smaller gain is within the noise of timing.
 
 
 def caption(run: Run) -> str:
@@ -19,7 +18,7 @@ def caption(run: Run) -> str:
     device = f"measured on {run.device}" if run.device else None
     if run.is_survey:
         device = f"compiled for {task.target.arch}, nothing timed"
-    return " · ".join(filter(None, [str(task.op or task.name), method(run), device]))
+    return " · ".join(filter(None, [run._header.subject, method(run), device]))
 
 
 def method(run: Run) -> str:
@@ -57,19 +56,21 @@ def speed(trial: Trial) -> str:
 
 
 def against_untuned(run: Run, trial: Trial) -> str | None:
-    untuned = run._history.untuned
+    untuned = run._history.untuned_for(trial.task)
     if untuned is None or trial.seconds is None:
         return None
     if untuned.timing is None:
         return f"no untuned time ({untuned.state.label}: {untuned.reason})"
     ratio, base = untuned.timing.seconds / trial.seconds, wording.duration(untuned.timing.seconds)
-    if ratio >= _CLEAR_WIN:
+    if ratio >= CLEAR_WIN:
         return f"{ratio:,.{0 if ratio >= 10 else 2}f}× as fast as untuned ({base})"
-    return f"{'slower' if ratio < 1 / _CLEAR_WIN else 'no faster'} than untuned ({base})"
+    return f"{'slower' if ratio < 1 / CLEAR_WIN else 'no faster'} than untuned ({base})"
 
 
 def headline(run: Run) -> list[str]:
     """The leading trial's time, then what there is to say about it. Only a checked one is best."""
+    if run.model:
+        return run.model._headline()
     history, trial = run._history, run._history.leader
     if trial is None:
         return _survey_headline(run) if run.is_survey and run.trials else []

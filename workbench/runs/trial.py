@@ -71,7 +71,7 @@ class Trial:
 
     def _repr_html_(self) -> str:
         title = markup.tag("b", f"Trial {self.number}")
-        line = markup.tag("p", title, f" · {self.task.name} · {self.result}")
+        line = markup.tag("p", title, f" · {self.task.label} · {self.result}")
         words = self.task.space.explain(self.config)
         values = ((name, spelled(value)) for name, value in self.config.items())
         rows = (

@@ -17,11 +17,13 @@ from workbench.runs.events import Event
 from workbench.runs.header import Header
 from workbench.runs.reader import EVENTS, FORMAT, HEADER, LOG, VERSION
 from workbench.runs.run import Run
+from workbench.runs.trial import Trial
 
 
 def _new_folder(header: Header) -> Path:
     task = header.tasks[0]
-    words = f"{task.op.name if task.op else task.name}-{task.target.arch or task.target.kind}"
+    name = Path(header.model.name).stem[:40] if header.model else (task.op or task).name
+    words = f"{name}-{task.target.arch or task.target.kind}"
     stem = time.strftime("%Y%m%d-%H%M%S-") + re.sub(r"[^\w-]", "_", words)[:60]
     folders.runs().mkdir(parents=True, exist_ok=True)
     for attempt in itertools.count(1):
@@ -57,7 +59,8 @@ def create(header: Header, out: str | os.PathLike[str] | None = None) -> "Writer
             (folder / name).touch(exist_ok=False)
         writer = Writer(Run(header, folder), folder)
         writer._open()
-        stored = {"format": FORMAT, "version": VERSION, **header.to_dict()}
+        version = VERSION if header.model else 1  # Older releases read all but a model's run.
+        stored = {"format": FORMAT, "version": version, **header.to_dict()}
         _replace(folder / HEADER, json.dumps(stored) + "\n")
     except OSError as error:
         if writer:
@@ -102,6 +105,7 @@ class Writer:
         self._folder = folder
         self._lock = threading.Lock()
         self._events: IO[bytes] | None = None
+        self._left_out = run._history.left_out
 
     def _open(self) -> IO[bytes]:
         if self._events is None:
@@ -144,18 +148,21 @@ class Writer:
         """TVM takes a log's fastest record, so a trial found wrong has to be rewritten."""
         if self.run.is_survey:
             return
-        header, trials = self.run._header, self.run._history.trials
-        if any(
+        before, self._left_out = self._left_out, self.run._history.left_out
+        if before != self._left_out or any(
             e["event"] == "retimed" or (e["event"] == "checked" and not e["timing"]) for e in events
         ):
             self._rewrite_log()
         elif added := sum(event["event"] == "measured" for event in events):
             with (self._folder / LOG).open("a", encoding="utf-8") as log:
-                log.writelines(autotvm_log.line(header, t) for t in trials[-added:])
+                log.writelines(self._lines(self.run._history.trials[-added:]))
+
+    def _lines(self, trials: list[Trial]) -> list[str]:
+        header = self.run._header
+        return [autotvm_log.line(header, t) for t in trials if t.task not in self._left_out]
 
     def _rewrite_log(self) -> None:
-        lines = (autotvm_log.line(self.run._header, trial) for trial in self.run.trials)
-        _replace(self._folder / LOG, "".join(lines))
+        _replace(self._folder / LOG, "".join(self._lines(self.run.trials)))
 
     def close(self) -> None:
         if self._events:

@@ -16,6 +16,7 @@ OPENING = 6  # Times needed before a model is worth fitting.
 _LISTED_WHOLE = 3000  # A space this small is scored in full.
 _PLAN = 40
 _BROOD = 500
+_LENT = 64
 _EXPLORE = 0.08
 _LEAST_MERIT = 2.0**-10
 
@@ -117,7 +118,7 @@ class Search:
                 return index
         return None
 
-    def recall(self, earlier: Experience) -> None:
+    def recall(self, earlier: Experience, tries: int = 4) -> None:
         """Tries an earlier run's best configs first, and learns from the rest at the outset."""
         encoding = Encoding(earlier.space)
         if encoding.layout != self._encoding.layout or not earlier.indices:
@@ -125,10 +126,23 @@ class Search:
         seconds = np.array(earlier.seconds)
         positions = np.array([earlier.space.position(i) for i in earlier.indices], dtype=np.int64)
         self._recalled.append((encoding.features(positions), _merit(seconds)))
-        for position in positions[np.argsort(seconds)[:4]]:
+        for position in positions[np.argsort(seconds)[:tries]]:
             self._first.append(
                 self.space.index(self._encoding.nearest(encoding, position).tolist())
             )
+
+    def experience(self) -> Experience:
+        """For another search to recall: the fastest configs, and a sample of the rest."""
+        positions, seconds = self._times.arrays()
+        timed = np.flatnonzero(np.isfinite(seconds))
+        kept = np.union1d(timed[:8], timed[:: len(timed) // _LENT + 1])
+        indices = [self.space.index(position) for position in positions[kept].tolist()]
+        return Experience(self.space, indices, seconds[kept].tolist())
+
+    def distance(self, other: "Search") -> float:
+        """How many doublings apart the loops of two spaces of one template are."""
+        pairs = zip(self.space.knobs, other.space.knobs, strict=False)
+        return sum(abs(math.log2((a.extent or 1) / (b.extent or 1))) for a, b in pairs)
 
     def _untried(self) -> np.ndarray:
         """Every untried config of a small space, or a sample of a large one's."""

@@ -25,10 +25,10 @@ class Standing:
         return self.started * (self.cost + 1) / (self.finished + 1)
 
 
-def next_turn(standings: Sequence[Standing]) -> int:
+def next_turn(standings: Sequence[Standing], opening: int = _OPENING) -> int:
     """The place of the one that is furthest behind its fair share."""
     least_tried = min(range(len(standings)), key=lambda i: standings[i].started)
-    if standings[least_tried].started < _OPENING:
+    if standings[least_tried].started < opening:
         return least_tried
     best_hope = min(standing.hope for standing in standings)
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,14 @@ class Task:
     default: bool = False  # Whether an untuned `relay.build` uses this one.
     custom: bool = False  # Whether its template is the user's own, and not part of TVM.
     _template: str | None = None  # That template, pickled. It is never stored.
+    layer: int | None = None  # Which of a model's distinct layers it implements.
+    count: int = 1  # How often that layer occurs in the model.
+
+    @property
+    def label(self) -> str:
+        """Its name, made unique within a model: "dense_pack.x86@2" is layer 2's."""
+        return self.name if self.layer is None else f"{self.name}@{self.layer}"
+
     note: str | None = None  # What to know before tuning it.
 
     def kernel(
@@ -130,7 +139,7 @@ class Task:
             "args": self.args,
             "default": self.default,
             "custom": self.custom,
-        }
+        } | ({} if self.layer is None else {"layer": self.layer, "count": self.count})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Task:
@@ -143,13 +152,15 @@ class Task:
             frozen(stored["args"]),
             stored["default"],
             stored["custom"],
+            layer=operator.index(stored["layer"]) if "layer" in stored else None,
+            count=operator.index(stored.get("count", 1)),
         )
 
     def __repr__(self) -> str:
-        return f"<Task {self.name}: {wording.count(self.space.size, 'config')}>"
+        return f"<Task {self.label}: {wording.count(self.space.size, 'config')}>"
 
     def _repr_html_(self) -> str:
-        title = markup.tag("p", markup.tag("b", self.name), f" · {self.op or self.args}")
+        title = markup.tag("p", markup.tag("b", self.label), f" · {self.op or self.args}")
         return markup.join(title, self.target._repr_html_(), self.space._repr_html_())
 
 
@@ -163,10 +174,13 @@ class TaskList(list[Task]):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        for task in self:
-            if task.name == key:
-                return task
-        raise InputError("task", wording.unknown("task", key, (task.name for task in self)))
+        found = [task for task in self if key in (task.label, task.name)]
+        if not found:
+            raise InputError("task", wording.unknown("task", key, (task.label for task in self)))
+        if len({task.label for task in found}) > 1:
+            labels = ", ".join(task.label for task in found)
+            raise InputError("task", f"several layers have a {key}; name one of {labels}")
+        return found[0]
 
     def __getattr__(self, name: str) -> NoReturn:
         hint = f"; pick one first, as in tasks[0].{name}" if not name.startswith("_") else ""
@@ -174,7 +188,7 @@ class TaskList(list[Task]):
 
     def _repr_html_(self) -> str:
         rows = [
-            (i, t.name, len(t.space.knobs), f"{t.space.size:,}", "yes" * t.default, t.note or "")
+            (i, t.label, len(t.space.knobs), f"{t.space.size:,}", "yes" * t.default, t.note or "")
             for i, t in enumerate(self)
         ]
         table = markup.table(rows, ("", "task", "knobs", "configs", "used when untuned", ""))

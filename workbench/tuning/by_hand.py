@@ -25,6 +25,8 @@ def obstacle(run: Run, task: Task, device: str) -> str | None:
     if run.is_recording or run.is_survey or run.folder is None:
         kind = "a survey holds no times" if run.is_survey else "a recording cannot be changed"
         return f"{kind}; task.measure(config) starts a new run"
+    if run.model:
+        return "a model's run ends with its check; task.measure(config) starts a new run"
     if own_task(run, task) is None:
         return f"this run did not tune {task.name} for {task.op} on {task.target}"
     if run.device not in (None, device):

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from workbench import notices
 from workbench.engine.wire import Message
 from workbench.errors import WorkbenchError
-from workbench.runs import reader
+from workbench.runs import Trial, reader
 from workbench.tasks import Task
 
 _RUNS_LOOKED_AT = 200
@@ -20,7 +21,7 @@ def _distance(ours: Task, theirs: Task) -> float:
     """How many doublings apart two shapes of one template are."""
     if ours.name != theirs.name or not ours.op or not theirs.op or ours.op.dtype != theirs.op.dtype:
         return math.inf
-    sizes = ((*op.data, *op.weight, *op.output_shape) for op in (ours.op, theirs.op))
+    sizes = ([n for dims, _ in op.tensors.values() for n in dims] for op in (ours.op, theirs.op))
     return sum(abs(math.log2(a / b)) for a, b in zip(*sizes, strict=False))
 
 
@@ -34,23 +35,27 @@ def gather(tasks: Sequence[Task], device: str) -> list[Message]:
             continue
         saved += [(folder, task) for task in header.tasks if header.device == device]
     gathered = []
+    trials_in = cache(_trials_in)  # A model's tasks share their earlier runs.
     for place, task in enumerate(tasks):
         similar = [item for item in saved if _distance(task, item[1]) < math.inf]
         similar.sort(key=lambda item: _distance(task, item[1]))
-        found = filter(None, (_trials_of(*item) for item in similar))
+        found = filter(None, (_sample(trials_in(folder), theirs) for folder, theirs in similar))
         gathered += [
             one | {"task": place} for _, one in zip(range(_RUNS_USED), found, strict=False)
         ]
     return gathered
 
 
-def _trials_of(folder: Path, task: Task) -> Message | None:
+def _trials_in(folder: Path) -> list[Trial]:
     try:
         with notices.sent_to(lambda text: None):  # Damage is for whoever opens that run to hear of.
-            trials = reader.open_run(folder).trials
+            return reader.open_run(folder).trials
     except WorkbenchError:
-        return None
-    timed = [(t.seconds, t.config.index) for t in trials if t.seconds and t.task.name == task.name]
+        return []
+
+
+def _sample(trials: list[Trial], task: Task) -> Message | None:
+    timed = [(t.seconds, t.config.index) for t in trials if t.seconds and t.task.same_as(task)]
     timed.sort()
     kept = timed[:8] + timed[8 :: math.ceil(len(timed) / _TRIALS_USED) or 1]
     if not kept:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
+from workbench import ops
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome, State
 from workbench.runs import events
@@ -93,7 +94,7 @@ class Referee:
         task = self._as_in_relay(leader.task)
         assert task.op is not None
         future = self._measurer.check(
-            task._for_engine(), leader.config.to_dict(), task.op.to_dict()
+            task._for_engine(), leader.config.to_dict(), ops.pack(task.op)
         )
         self._pending = leader, future
         self._retime_untuned()
@@ -121,12 +122,19 @@ class Referee:
         (trial, future), self._pending = self._pending, None
         outcome = future.result()
         self._conclude_untuned()
-        if outcome.state not in (State.OK, State.WRONG):
-            outcome = Outcome(outcome.state, f"in a real build of the op, {outcome.reason}")
-        self._writer.record(events.checked(trial.number, outcome))
-        verdicts = [t.verified for t in self._history.trials if t.task is trial.task]
-        if verdicts.count(False) >= _STRIKES and True not in verdicts:
-            reason = f"not checked, as {_STRIKES} configs of this template failed: {outcome.reason}"
-            self._distrusted[trial.task] = Outcome(outcome.state, reason)
+        if verdict := record_check(self._writer, trial, outcome):
+            self._distrusted[trial.task] = verdict
             self._on_distrust(trial.task)
         return outcome.cost
+
+
+def record_check(writer: Writer, trial: Trial, outcome: Outcome) -> Outcome | None:
+    """Returns a verdict on the rest of the task's trials, once its template is not believed."""
+    if outcome.state not in (State.OK, State.WRONG):
+        outcome = Outcome(outcome.state, f"in a real build of the op, {outcome.reason}")
+    writer.record(events.checked(trial.number, outcome))
+    verdicts = [t.verified for t in writer.run._history.trials if t.task is trial.task]
+    if verdicts.count(False) < _STRIKES or True in verdicts:
+        return None
+    reason = f"not checked, as {_STRIKES} configs of this template failed: {outcome.reason}"
+    return Outcome(outcome.state, reason)

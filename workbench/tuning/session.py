@@ -6,18 +6,17 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import workbench
-from workbench import notices
+from workbench import models, notices
 from workbench.engine import client
 from workbench.engine.outcome import Outcome
 from workbench.engine.wire import Message
 from workbench.errors import StorageError, UnavailableError
-from workbench.ops import Op
 from workbench.runs import Run, Trial, events, summary, writer
 from workbench.runs.header import Header
 from workbench.runs.writer import Writer
@@ -35,9 +34,11 @@ _CHECK_MEMORY_FACTOR = 8
 
 
 def tune(
-    op: Op,
+    op: Any,
     target: object = None,
     *,
+    shapes: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
     tuner: str = "fast",
     seconds: float | None = None,
     trials: int | None = None,
@@ -47,14 +48,15 @@ def tune(
     gpus: Sequence[int] | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Run:
-    """Starts tuning all of an op's tasks on one budget, and returns at once.
+    """Starts tuning all of an op's or a model's tasks on one budget, and returns at once.
 
     The run ends after `seconds` or `trials`, whichever comes first (60 s with neither), or after
     `early_stopping` trials with no improvement. `warm_start` lets the fast tuner learn from saved
     runs on the same device. `gpus` names the cards to time on. `out` is the run's folder.
+    `shapes` and `params` are for a model, as in `extract`.
     """
-    return start(
-        extraction.extract(op, target),
+    tasks = models.extract(op, target, shapes=shapes, params=params)
+    return (tasks.tune if isinstance(tasks, models.ModelTasks) else partial(start, tasks))(
         tuner=tuner,
         seconds=seconds,
         trials=trials,
@@ -74,9 +76,7 @@ def start(tasks: Sequence[Task], **given: Any) -> Run:
     known = options.tuner, devices[0].name, budget, time.time(), options.seed, versions()
     header = Header(tuple(tasks), *known, within=regions[0].narrowed)
     warm = options.warm_start and options.tuner == "fast"
-    session = _Session(writer.create(header, options.out), described, regions, devices, warm)
-    threading.Thread(target=session.see_through, name="workbench-run", daemon=True).start()
-    return session.run
+    return Session(writer.create(header, options.out), described, regions, devices, warm).begin()
 
 
 def devices_for(tasks: Sequence[Task], gpus: Sequence[int] | None) -> list[Device]:
@@ -118,7 +118,7 @@ def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> N
     run = writer.run
     if error:
         ending = events.ended("failed", str(error) or repr(error))
-    elif run._history.best or run.is_survey or (stopped and not run.trials):
+    elif run._history.found_any or run.is_survey or (stopped and not run.trials):
         ending = events.ended("stopped" if stopped else "finished")
     else:
         ending = events.ended("stopped" if stopped else "failed", summary.why_nothing_valid(run))
@@ -128,7 +128,7 @@ def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> N
     run._finish()
 
 
-class _Session:
+class Session:
     def __init__(
         self,
         writer: Writer,
@@ -150,6 +150,10 @@ class _Session:
         self.run._offer = self._take_by_hand
         self.run._begin(self._stop)
 
+    def begin(self) -> Run:
+        threading.Thread(target=self._see_through, name="workbench-run", daemon=True).start()
+        return self.run
+
     def _stop(self) -> None:
         self._stopped = self._stopped or self.run.running
         self._end_search()
@@ -159,7 +163,7 @@ class _Session:
             self._scope.cancel()
             self.run._end_search()
 
-    def see_through(self) -> None:
+    def _see_through(self) -> None:
         error = None
         try:
             with notices.sent_to(self.run._say), contextlib.suppress(client.CancelledError):
@@ -178,10 +182,14 @@ class _Session:
         if not all(task.op for task in self.run.tasks):
             self._writer.record(events.uncheckable("this template has no numpy reference"))
 
-    def _search_and_settle(self) -> None:
+    def _start_driver(self) -> "Future[None]":
         self._driver = self._scope.open()
         search: Future[None] = Future()
         threading.Thread(target=self._drive, args=(self._driver, search), daemon=True).start()
+        return search
+
+    def _search_and_settle(self) -> None:
+        search = self._start_driver()
         seconds = self.run._header.budget.seconds
         with contextlib.closing(
             Referee(self._writer, self._devices, on_distrust=self._drop)
@@ -198,15 +206,23 @@ class _Session:
         if failure:
             raise failure
 
+    def _request(self) -> tuple[str, Message]:
+        """The engine's method that tunes, and the arguments that are its own."""
+        header = self.run._header
+        return "tune", {
+            "places": [region.places for region in self._regions] if header.within else None,
+            "untuned": next((i for i, task in enumerate(header.tasks) if task.default), 0),
+        }
+
     def _drive(self, driver: client.Worker, search: "Future[None]") -> None:
         header, device = self.run._header, self._devices[0]
+        method, arguments = self._request()
         try:
             driver.call(
-                "tune",
+                method,
                 on_event=self._on_event,
                 tasks=self._described,
-                places=[region.places for region in self._regions] if header.within else None,
-                untuned=next((i for i, task in enumerate(header.tasks) if task.default), 0),
+                **arguments,
                 devices=[dataclasses.asdict(device) for device in self._devices],
                 builders=_builders(self._devices),
                 tuner=header.tuner,

@@ -182,9 +182,16 @@ class Pipeline:
             except queue.Empty:
                 break
 
+    def _next_tuner(self) -> FastTuner:
+        return self.tuners[sharing.next_turn([tuner._standing for tuner in self.tuners])]
+
+    def _improves(self, tuner: FastTuner, seconds: float) -> bool:
+        before, self._best_seconds = self._best_seconds, min(self._best_seconds, seconds)
+        return seconds < before
+
     def _submit(self) -> bool:
         while self.tuners:
-            tuner = self.tuners[sharing.next_turn([t._standing for t in self.tuners])]
+            tuner = self._next_tuner()
             for entity in tuner.next_batch(1):
                 future = self._builder.measurer.measure(
                     tuner._described,
@@ -218,8 +225,8 @@ class Pipeline:
         tuner._record(trial, result, self._trials)
         self._trials += 1
         self._since_best += 1
-        if outcome.timing and outcome.timing.seconds < self._best_seconds:
-            self._best_seconds, self._since_best = outcome.timing.seconds, 0
+        if outcome.timing and self._improves(tuner, outcome.timing.seconds):
+            self._since_best = 0
         tuner.ttl = min(n_trial - self._trials, patience - self._since_best)
         for callback in self._callbacks:
             callback(tuner, [trial], [result])

@@ -32,7 +32,7 @@ STOCK: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class _Reporter:
+class Reporter:
     """An AutoTVM callback that sends each trial to the caller, once."""
 
     def __init__(self, tasks: Sequence[Any]) -> None:
@@ -85,23 +85,22 @@ def tune(
     restored = [templates.restore_with_space(task) for task in tasks]
     for task, kept in zip(restored, places or (), strict=False):
         _narrow(task.config_space, kept)
-    reporter = _Reporter(restored)
-    trials = budget["trials"] or sys.maxsize
+    reporter = Reporter(restored)
     if tuner == "fast":
-        tuners = [FastTuner(task, seed=seed + i) for i, task in enumerate(restored)]
-        for earlier in experience:
-            space = Space(tuple(Knob(**knob) for knob in earlier["knobs"]))
-            tuners[earlier["task"]]._recall(
-                Experience(space, earlier["indices"], earlier["seconds"])
-            )
         builder.set_task(restored[0])
-        reporter.pipeline = Pipeline(tuners, builder, [reporter])
-        reporter.pipeline.run(trials, None, budget["early_stopping"])
+        reporter.pipeline = Pipeline(fast_tuners(restored, seed, experience), builder, [reporter])
+        reporter.pipeline.run(budget["trials"] or sys.maxsize, None, budget["early_stopping"])
     else:
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002 - the stock tuners draw from this generator.
-        _tune_in_turn(STOCK[tuner], restored, builder, reporter, trials, budget)
+        tune_in_turn(tuner, seed, restored, [1] * len(restored), builder, reporter, budget)
     reporting.join()
+
+
+def fast_tuners(tasks: Sequence[Any], seed: int, experience: list[Message]) -> list[FastTuner]:
+    tuners = [FastTuner(task, seed=seed + i) for i, task in enumerate(tasks)]
+    for earlier in experience:
+        space = Space(tuple(Knob(**knob) for knob in earlier["knobs"]))
+        tuners[earlier["task"]]._recall(Experience(space, earlier["indices"], earlier["seconds"]))
+    return tuners
 
 
 def _narrow(space: Any, places: Sequence[Sequence[int]]) -> None:
@@ -125,27 +124,33 @@ def _report_untuned(task: int, baseline: "Future[Outcome]") -> None:
         worker.emit({"kind": "untuned", "task": task, "outcome": baseline.result().to_dict()})
 
 
-def _tune_in_turn(
-    make_tuner: Callable[[Any], Any],
+def tune_in_turn(
+    name: str,
+    seed: int,
     tasks: Sequence[Any],
+    weights: Sequence[float],
     builder: PoolBuilder,
-    reporter: _Reporter,
-    trials: int,
+    reporter: Reporter,
     budget: Message,
 ) -> None:
-    """Gives each task an equal share of what is left. Small spaces go first, and may leave some."""
+    """Gives each task its share of what is left. Small spaces go first, and may leave some."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002 - the stock tuners draw from this generator.
     deadline = time.monotonic() + (budget["seconds"] or math.inf)
-    for done, task in enumerate(sorted(tasks, key=lambda task: len(task.config_space))):
-        left = len(tasks) - done
-        if share := min(-(-(trials - reporter.sent) // left), len(task.config_space)):
-            until = time.monotonic() + (deadline - time.monotonic()) / left
-            _tune_stock(make_tuner(task), builder, reporter, share, until, budget["early_stopping"])
+    turns = sorted(zip(tasks, weights, strict=True), key=lambda turn: len(turn[0].config_space))
+    for done, (task, weight) in enumerate(turns):
+        part = weight / sum(weight for _, weight in turns[done:])
+        left = (budget["trials"] or sys.maxsize) - reporter.sent
+        if share := min(math.ceil(round(left * part, 6)), len(task.config_space)):
+            until = time.monotonic() + (deadline - time.monotonic()) * part
+            tuner = STOCK[name](task)
+            _tune_stock(tuner, builder, reporter, share, until, budget["early_stopping"])
 
 
 def _tune_stock(
     tuner: Any,
     builder: PoolBuilder,
-    reporter: _Reporter,
+    reporter: Reporter,
     trials: int,
     until: float,
     early_stopping: int | None,

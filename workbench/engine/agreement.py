@@ -1,0 +1,63 @@
+"""What a model is fed, and whether two sets of its outputs agree."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+# As a share of an output's size plus a typical output's. Rounding adds up over many layers.
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2
+
+
+def sample_inputs(inputs: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """The same random values in every process."""
+    rng = np.random.default_rng(0)
+    return {one["name"]: _draw(rng, one, place == 0) for place, one in enumerate(inputs)}
+
+
+def _draw(rng: np.random.Generator, one: Mapping[str, Any], first: bool) -> np.ndarray:
+    shape, dtype = tuple(one["dims"]), np.dtype(one["dtype"])
+    values: Any
+    if dtype.kind == "f":
+        # Later inputs may be a Relay function's weights: these keep sums and variances in range.
+        if first or len(shape) > 1:
+            values = rng.standard_normal(shape) / (1 if first else math.sqrt(math.prod(shape[1:])))
+        else:
+            values = rng.uniform(0.5, 1, shape)
+    elif one["rows"]:
+        values = rng.integers(0, one["rows"], shape)
+    elif dtype.itemsize == 1 and dtype.kind != "b":
+        values = rng.integers(0 if dtype.kind == "u" else -64, 64, shape)
+    else:  # A mask, or ids of an unknown range.
+        values = np.asarray(rng.random(shape) < 0.9)
+        values.flat[0] = True
+    return np.asarray(values).astype(dtype)
+
+
+def tells_nothing(expected: Sequence[np.ndarray]) -> bool:
+    return not any(np.any(np.isfinite(one) & (one != 0)) for one in expected)
+
+
+def mismatch(
+    actual: Sequence[np.ndarray], expected: Sequence[np.ndarray], half: bool = False
+) -> str | None:
+    """Says how `actual` differs, or None where it does not. `half` allows for float16 inside."""
+    if len(actual) != len(expected):
+        return f"there are {len(actual)} outputs, and {len(expected)} are expected"
+    for place, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+        if ours.shape != theirs.shape:
+            return f"output {place} has shape {ours.shape}, and {theirs.shape} is expected"
+        share = _HALF_TOLERANCE if half or theirs.dtype == np.float16 else _TOLERANCE
+        share *= theirs.dtype.kind == "f"
+        ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+        finite = np.abs(theirs[np.isfinite(theirs)])
+        typical = float(np.mean(finite)) if finite.size else 0.0
+        wrong = ~np.isclose(ours, theirs, share, share * typical, equal_nan=True)
+        if wrong.any():
+            worst = np.abs(ours[wrong] - theirs[wrong]).max()
+            return (
+                f"{wrong.sum():,} of the {theirs.size:,} values of output {place} differ, "
+                f"by up to {worst:.3g} where a typical one is {typical:.3g}"
+            )
+    return None

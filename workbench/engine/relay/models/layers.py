@@ -1,0 +1,114 @@
+"""A model's distinct layers, how often each occurs, and their tasks.
+
+AutoTVM's own extraction lowers every operator, and counts none. This asks each call's strategy.
+"""
+
+from collections import Counter
+from typing import Any
+
+import tvm
+from tvm import autotvm, relay, te
+from tvm.relay.backend import te_compiler
+
+from workbench.engine import wire, worker
+from workbench.engine.relay import extraction, loops, templates
+from workbench.engine.relay.models import calls, storing
+from workbench.errors import InputError
+from workbench.ops import Op
+
+_SECONDS = 900
+
+Workloads = tuple[tuple[str, Any], ...]
+
+
+def _calls(function: Any) -> list[Any]:
+    """The calls that may have templates, in the order that they run."""
+    found = []
+
+    def look(node: Any) -> None:
+        if isinstance(node, relay.Call) and isinstance(node.op, tvm.ir.Op):
+            tensors = all(isinstance(one.checked_type, relay.TensorType) for one in node.args)
+            heavy = (node.op.get_attr("TOpPattern") or 0) >= relay.op.OpPattern.OUT_ELEMWISE_FUSABLE
+            if tensors and heavy and node.op.get_attr("FTVMStrategy"):
+                found.append(node)
+
+    relay.analysis.post_order_visit(function.body, look)
+    return found
+
+
+def _fused_calls(main: Any) -> list[Any]:
+    """A walk meets a fused function before its arguments, and a shared one only once."""
+    found = []
+
+    def look(node: Any) -> None:
+        if isinstance(node, relay.Call) and isinstance(node.op, relay.Function):
+            found.extend(_calls(node.op))
+
+    relay.analysis.post_order_visit(main.body, look)
+    return found
+
+
+def _workloads(call: Any, target: tvm.target.Target) -> tuple[Workloads, Workloads]:
+    """Those of all of its implementations, and of the one that an untuned build uses."""
+    kinds = (argument.checked_type for argument in call.args)
+    inputs = [te.placeholder(templates.plain(kind.shape), kind.dtype) for kind in kinds]
+    arguments = call.attrs, inputs, call.checked_type
+    tracer = autotvm.task.TaskExtractEnv.get()
+    every: list[tuple[str, Any]] = []
+    default: list[tuple[str, Any]] = []
+    with target:
+        offered = te_compiler.get_valid_implementations(call.op, *arguments, target)
+        untuned = max(offered, key=lambda one: one.plevel, default=None)
+        for implementation in offered:
+            with tracer:
+                implementation.compute(*arguments)
+            every += tracer.get_tasks()
+            default += tracer.get_tasks() if implementation is untuned else []
+    return tuple(dict.fromkeys(every)), tuple(default)
+
+
+def _op_with(workloads: Workloads, call: Any, target: tvm.target.Target) -> Op | None:
+    """An op can check a layer's kernels only if a build of it asks for the same configs."""
+    if (op := calls.op_of(call)) is None:
+        return None
+    alone = _calls(relay.transform.InferType()(extraction.relay_module(op))["main"])
+    return op if [_workloads(one, target)[0] for one in alone] == [workloads] else None
+
+
+def _layer(call: Any, every: Workloads, default: Workloads, target: Any) -> wire.Message:
+    op = _op_with(every, call, target)
+    tasks = [(autotvm.task.create(*one, target), one in default) for one in every]
+    return {
+        "op": op and op.to_dict(),
+        "description": str(op or calls.describe(call)),
+        "tasks": [
+            {**templates.describe(task), "knobs": loops.explained_knobs(task), "default": untuned}
+            for task, untuned in tasks
+        ],
+    }
+
+
+def model_layers(folder: str, name: str, target: str) -> list[wire.Message]:
+    module, params = storing.load(folder)
+    for_target, at = tvm.target.Target(target), name
+    seen: dict[tuple[Any, ...], Workloads] = {}
+    layers: dict[Workloads, wire.Message] = {}
+    counts: Counter[Workloads] = Counter()
+    # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
+    passes = tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"])
+    try:
+        with worker.work_limit(_SECONDS), passes:
+            for call in _fused_calls(relay.optimize(module, for_target, params)[0]["main"]):
+                at = calls.describe(call) if call.args else call.op.name
+                parts = call.attrs, *(argument.checked_type for argument in call.args)
+                key = call.op.name, *(tvm.ir.structural_hash(one) for one in parts if one)
+                if key not in seen:
+                    seen[key], default = _workloads(call, for_target)
+                    if seen[key] and seen[key] not in layers:
+                        layers[seen[key]] = _layer(call, seen[key], default, for_target)
+                counts[seen[key]] += 1
+    except Exception as error:
+        raise InputError(
+            "model", f"TVM cannot build {at} for {target}. {wire.cause(error)}"
+        ) from None
+    return [layer | {"count": counts[workloads]} for workloads, layer in layers.items()]

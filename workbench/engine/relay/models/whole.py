@@ -1,0 +1,109 @@
+"""Builds a whole model, runs it, and compares its outputs with a reference's."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import autotvm, relay
+
+from workbench.engine import agreement, wire, worker
+from workbench.engine.outcome import Outcome, State
+from workbench.engine.relay import building, running
+from workbench.engine.relay.models import importing, onnx_files, storing
+from workbench.targets.device import Device
+
+BUILD_SECONDS, RUN_SECONDS = 1800, 600
+_ROUNDS = 3
+
+
+def _save(path: Path | str, arrays: Iterable[np.ndarray]) -> None:
+    with Path(path).open("wb") as file:
+        np.savez(file, *arrays)
+
+
+def _outputs(executor: Any) -> list[np.ndarray]:
+    return [executor.get_output(i).numpy() for i in range(executor.get_num_outputs())]
+
+
+def _loaded(built: wire.Message, device: Any, inputs: Sequence[wire.Message]) -> Any:
+    executor = running._executor(built, device)
+    for name, values in agreement.sample_inputs(inputs).items():
+        if executor.get_input_index(name) >= 0:  # A build drops an input that nothing reads.
+            executor.set_input(name, values)
+    return executor
+
+
+def build_model(
+    source: str, target: str, records: list[str], folder: str, opt_level: int = 3
+) -> wire.Message:
+    """As a user would: `relay.build` under a log with these lines. A failure is an Outcome."""
+    for_target = tvm.target.Target(target)
+    log = Path(folder, "records.log")
+    log.write_text("".join(records))
+    try:
+        with (
+            worker.work_limit(BUILD_SECONDS),
+            autotvm.apply_history_best(str(log)) if records else contextlib.nullcontext(),
+            tvm.transform.PassContext(opt_level=opt_level),
+            building.generating(for_target),
+        ):
+            module, params = storing.load(source)
+            built = relay.build(module, for_target, params=params)
+        constants = Path(folder, "constants.params")
+        tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
+        library = building.export(built.get_lib(), Path(folder, "model"))
+    except Exception as error:
+        return building.failure(error)
+    return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}
+
+
+def outputs_by_onnx_runtime(source: str, inputs: list[wire.Message], out: str) -> None:
+    runtime = onnx_files.package("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    path = str(Path(source, importing.ONNX_COPY))
+    with worker.work_limit(RUN_SECONDS):
+        session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        _save(out, session.run(None, agreement.sample_inputs(inputs)))
+
+
+def outputs_on_cpu(built: wire.Message, inputs: list[wire.Message], out: str) -> None:
+    executor = _loaded(built, tvm.cpu(), inputs)
+    with worker.work_limit(RUN_SECONDS):
+        executor.run()
+    _save(out, _outputs(executor))
+
+
+def run_model(
+    device: wire.Message, built: wire.Message, inputs: list[wire.Message], out: str
+) -> wire.Message:
+    """Times a build, and leaves its outputs in `out`."""
+    bench = running._bench(Device(**device))
+    try:
+        executor = _loaded(built, bench.handle, inputs)
+        call = running._Call([executor.module], "run", [])
+        with bench.alone(RUN_SECONDS):
+            bench.run_once(call)
+            _save(out, _outputs(executor))
+            return Outcome(State.OK, timing=bench.time(call, "model", None)).to_dict()
+    except Exception as error:
+        return running._failure(error)
+
+
+def time_in_turn(
+    device: wire.Message, builds: list[wire.Message], inputs: list[wire.Message]
+) -> list[wire.Message]:
+    """The builds take turns, so that a busy moment cannot favour one."""
+    bench = running._bench(Device(**device))
+    executors = [_loaded(built, bench.handle, inputs) for built in builds]
+    calls = [running._Call([executor.module], "run", []) for executor in executors]
+    with bench.alone(RUN_SECONDS):
+        rounds = [[bench.time(call, "model", math.inf) for call in calls] for _ in range(_ROUNDS)]
+    best = (min(timings, key=lambda one: one.seconds) for timings in zip(*rounds, strict=True))
+    return [dataclasses.asdict(timing) for timing in best]

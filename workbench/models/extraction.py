@@ -1,0 +1,103 @@
+"""`wb.extract`, for an op or for a model."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from workbench import ops
+from workbench.errors import InputError
+from workbench.models import shapes as sizing
+from workbench.models import sources
+from workbench.models.layer import Outline
+from workbench.models.model_tasks import Imported, ModelTasks
+from workbench.models.sources import Scratch, Source
+from workbench.space import Knob, Space
+from workbench.space.knob import frozen
+from workbench.targets import Target
+from workbench.tasks import Task, TaskList, extraction, resolving
+
+_Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def extract(
+    op: Any,
+    target: object = None,
+    *,
+    shapes: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> TaskList:
+    """The tasks of an op or of a model: one for each implementation of each distinct layer.
+
+    A model is the path of an ONNX file, an `onnx.ModelProto`, a Relay module or function, or a pair
+    of one and its `params`. `shapes` gives its dynamic dimensions: by their names, or as the whole
+    shapes of inputs.
+
+    `target` is "cpu", "gpu", a name such as "h100", or any TVM target. By default it is this
+    machine's GPU, or else its CPU.
+    """
+    if sources.is_model(op):
+        return extract_model(op, target, shapes, params)
+    extraction.check_op(op)
+    if shapes is not None or params is not None:
+        raise InputError("params" if shapes is None else "shapes", "are for a model, not an op")
+    return extraction.extract(op, target)
+
+
+def extract_model(
+    model: Any, target: object, shapes: object = None, params: Mapping[str, Any] | None = None
+) -> ModelTasks:
+    source = sources.open_model(model, params)
+    fixed = tuple(sizing.resolve(source.inputs, shapes).items())
+    resolved = resolving.resolve(target)
+    imported = _imported(source, fixed)
+    for dtype in imported.dtypes:
+        resolved = resolving.fit_for(resolved, dtype)
+    tasks, descriptions = _tasks(imported, source.name, resolved)
+    return ModelTasks(tasks, Outline(source.name, dict(fixed), descriptions), imported)
+
+
+@lru_cache(maxsize=4)
+def _imported(source: Source, shapes: _Shapes) -> Imported:
+    scratch, fixed = Scratch(), dict(shapes)
+    found = sources.call(
+        f"import_{source.kind}",
+        name=source.name,
+        path=source.path,
+        shapes=fixed,
+        folder=scratch.path,
+    )
+    inputs = [one | {"dims": fixed[one["name"]]} for one in source.inputs]
+    return Imported(scratch, source.kind == "onnx", inputs, tuple(found["dtypes"]), found["half"])
+
+
+@lru_cache(maxsize=4)
+def _tasks(
+    imported: Imported, name: str, target: Target
+) -> tuple[tuple[Task, ...], tuple[str, ...]]:
+    layers = sources.call(
+        "model_layers", name=name, folder=imported.scratch.path, target=target.tvm
+    )
+    if not layers:
+        raise InputError(
+            "model",
+            f"{name} has no layer with a template for {target.label}. "
+            "AutoTVM tunes convolutions and matrix products",
+        )
+    tasks = []
+    for number, layer in enumerate(layers):
+        op = ops.from_dict(layer["op"]) if layer["op"] else None
+        tasks += [
+            Task(
+                task["name"],
+                op,
+                target,
+                Space(tuple(Knob(**knob) for knob in task["knobs"])),
+                float(op.flop if op else task["flop"]),
+                frozen(task["args"]),
+                task["default"],
+                layer=number,
+                count=layer["count"],
+            )
+            for task in layer["tasks"]
+        ]
+    return tuple(tasks), tuple(layer["description"] for layer in layers)

@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench import markup, wording
+from workbench.ops import Op
+from workbench.tasks import Task, TaskList
+
+if TYPE_CHECKING:
+    from workbench.runs import Trial
+
+
+@dataclass(frozen=True, repr=False)
+class Layer:
+    """All of a model's calls that share their tasks, and what is known of them at one moment."""
+
+    number: int
+    description: str
+    tasks: TaskList  # One for each implementation.
+    share: float = 0.0
+    share_of: str = "FLOPs"  # Or "time": that of all layers, measured untuned.
+    untuned_seconds: float | None = None  # Of one call.
+    best: Trial | None = None  # The trial that the model uses. With none, it stays untuned.
+    trials: int = 0
+
+    @property
+    def op(self) -> Op | None:
+        return self.tasks[0].op  # type: ignore[no-any-return]
+
+    @property
+    def count(self) -> int:
+        return int(self.tasks[0].count)
+
+    @property
+    def flop(self) -> float:
+        return float(self._untuned_task.flop)
+
+    @property
+    def _untuned_task(self) -> Task:
+        return next((task for task in self.tasks if task.default), next(iter(self.tasks)))
+
+    def __repr__(self) -> str:
+        share = f"{self.share:.0%} of the {self.share_of}"
+        return f"<Layer {self.number}: {self.count} × {self.description}, {share}>"
+
+    def _repr_html_(self) -> str:
+        return table([self])
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a run keeps of its model."""
+
+    name: str
+    shapes: dict[str, tuple[int, ...]]
+    descriptions: tuple[str, ...]  # By layer.
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Outline:
+        shapes = {str(name): tuple(map(int, dims)) for name, dims in stored["shapes"].items()}
+        return cls(str(stored["name"]), shapes, tuple(map(str, stored["descriptions"])))
+
+    def layers(self, tasks: Iterable[Task], untuned: Mapping[int, float | None]) -> list[Layer]:
+        """`untuned` has the layers that were timed. Shares are of the time once it has all."""
+        teams = [TaskList() for _ in self.descriptions]
+        for task in tasks:
+            teams[task.layer or 0].append(task)
+        layers = [
+            Layer(number, description, teams[number], untuned_seconds=untuned.get(number))
+            for number, description in enumerate(self.descriptions)
+        ]
+        timed = len(untuned) == len(layers) and any(untuned.values())
+        costs = [one.count * ((one.untuned_seconds or 0) if timed else one.flop) for one in layers]
+        total, kind = sum(costs) or 1, "time" if timed else "FLOPs"
+        return [
+            dataclasses.replace(layer, share=cost / total, share_of=kind)
+            for layer, cost in zip(layers, costs, strict=True)
+        ]
+
+    def __str__(self) -> str:
+        shapes = dict.fromkeys(
+            wording.shape(dims) for dims in list(self.shapes.values())[:3] if dims
+        )
+        return f"{self.name} on {', '.join(shapes)}" if shapes else self.name
+
+
+def columns(layers: Sequence[Layer]) -> dict[str, list[str]]:
+    """A table of layers as text, without the columns that nothing is known for yet."""
+
+    def time(seconds: float | None) -> str:
+        return wording.duration(seconds) if seconds else ""
+
+    def best(layer: Layer) -> str:
+        return time(layer.best.seconds) if layer.best else "untuned" if layer.trials else ""
+
+    def gain(layer: Layer) -> str:
+        seconds = layer.best and layer.best.seconds
+        return (
+            f"{layer.untuned_seconds / seconds:,.2f}×" if seconds and layer.untuned_seconds else ""
+        )
+
+    found = {
+        "#": [str(one.number) for one in layers],
+        "layer": [one.description for one in layers],
+        "count": [str(one.count) for one in layers],
+        f"share of {layers[0].share_of}": [f"{one.share:.1%}" for one in layers],
+        "untuned": [time(one.untuned_seconds) for one in layers],
+        "best": list(map(best, layers)),
+        "gain": list(map(gain, layers)),
+        "trials": [f"{one.trials:,}" if one.trials else "" for one in layers],
+        "tasks": [", ".join(task.name for task in one.tasks) for one in layers],
+    }
+    return {title: cells for title, cells in found.items() if any(cells)}
+
+
+def table(layers: Sequence[Layer]) -> markup.Html:
+    shown = columns(layers)
+    return markup.table(zip(*shown.values(), strict=True), list(shown))

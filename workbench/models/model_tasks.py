@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench import markup, wording
+from workbench.engine import client
+from workbench.engine.outcome import Outcome
+from workbench.engine.wire import Message
+from workbench.models import layer, measuring
+from workbench.models.layer import Layer, Outline
+from workbench.models.sources import Scratch
+from workbench.targets import Target
+from workbench.targets.device import local_devices
+from workbench.tasks import Task, TaskList
+
+if TYPE_CHECKING:
+    from workbench.runs import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Imported:
+    """A model in Relay, with fixed shapes, where workers can load it."""
+
+    scratch: Scratch
+    from_onnx: bool
+    inputs: list[Message]
+    dtypes: tuple[str, ...]  # Of what its convolutions and matrix products take.
+    half: bool  # Whether anything in it is rounded to 16 bits or fewer.
+
+
+class ModelTasks(TaskList):
+    """A model's distinct tasks. `tasks["conv2d_nchw.cuda@3"]` is one of layer 3's."""
+
+    def __init__(self, tasks: Iterable[Task], outline: Outline, imported: Imported) -> None:
+        super().__init__(tasks)
+        self._all = tuple(self)  # The list is the user's to sort or cut.
+        self._outline = outline
+        self._imported = imported
+        self._untuned: dict[int, Outcome] = {}
+
+    @property
+    def layers(self) -> list[Layer]:
+        """In the order that the model first runs them. Shares are of FLOPs until `measure`."""
+        known = dict(self._untuned).items()
+        times = {number: one.timing.seconds if one.timing else None for number, one in known}
+        return self._outline.layers(self._all, times)
+
+    @property
+    def _target(self) -> Target:
+        return self._all[0].target
+
+    @property
+    def _device(self) -> str | None:
+        return next((one.timing.device for one in list(self._untuned.values()) if one.timing), None)
+
+    def measure(self) -> ModelTasks:
+        """Times each layer untuned, on this machine, so that shares are of the time."""
+        self._untuned = {}
+        self._measure_the_rest(lambda: False, lambda: None)
+        return self
+
+    def _measure_the_rest(self, cancelled: Callable[[], bool], on_time: Callable[[], None]) -> None:
+        devices = local_devices(self._target)
+        if devices[0].kind == "cuda":
+            client.call("prepare_cuda")
+        left = [one for one in self.layers if one.number not in self._untuned]
+        for one, outcome in measuring.each_untuned(left, devices, cancelled):
+            self._untuned[one.number] = outcome
+            on_time()
+
+    def tune(self, **options: Any) -> Run:
+        """Starts tuning the whole model, and returns at once. Options are as in `wb.tune`."""
+        from workbench.tuning import model_session
+
+        return model_session.start(self, **options)
+
+    def to_relay(self) -> tuple[Any, dict[str, Any]]:
+        """The module and the parameters for `relay.build`. This loads TVM into your process."""
+        from workbench.engine.relay.models import storing
+
+        return storing.load(self._imported.scratch.path)
+
+    @property
+    def _summary(self) -> str:
+        layers = self.layers
+        calls = wording.count(sum(one.count for one in layers), "tunable layer")
+        flop = wording.flop(sum(one.count * one.flop for one in layers))
+        return f"{calls}, {len(layers)} distinct · {wording.count(len(self._all), 'task')} · {flop}"
+
+    def __repr__(self) -> str:
+        return f"<Tasks of {self._outline}: {self._summary}>"
+
+    def _repr_html_(self) -> str:
+        title = markup.tag("p", markup.tag("b", self._outline), f" · {self._summary}")
+        note = "Shares are of FLOPs. Where the target runs here, .measure() times each layer."
+        if self._device:
+            note = f"Times are of one call, untuned, measured on {self._device}."
+        return markup.join(title, layer.table(self.layers), markup.tag("p", note))

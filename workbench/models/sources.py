@@ -1,0 +1,125 @@
+"""What a user gives as a model, and the inputs that it declares."""
+
+import os
+import shutil
+import stat
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from workbench import wording
+from workbench.engine import client
+from workbench.engine.wire import Message
+from workbench.errors import InputError
+
+MAX_FILE_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
+
+
+class Scratch:
+    """A folder that lasts as long as this object, and never longer than the process."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(dir=client.scratch())
+        weakref.finalize(self, shutil.rmtree, self.path, True)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    kind: str  # "onnx" or "relay"
+    name: str
+    path: str
+    inputs: list[Message]  # Each has a name, a dtype, and dims that need not be numbers.
+    scratch: Scratch | None = None
+
+
+def _package(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def is_model(value: object) -> bool:
+    """It goes by where the class comes from, so that asking imports neither TVM nor onnx."""
+    if isinstance(value, tuple) and len(value) == 2:
+        return _package(value[0]) == "tvm"
+    return isinstance(value, str | os.PathLike | Source) or _package(value) in ("tvm", "onnx")
+
+
+def open_model(model: Any, params: Mapping[str, Any] | None = None) -> Source:
+    if isinstance(model, tuple):
+        if params is not None:
+            raise InputError("params", "were given twice: in the pair, and by name")
+        model, params = model
+    if _package(model) == "tvm":
+        return _from_relay(model, params)
+    if params is not None:
+        raise InputError("params", "are for a Relay module; an ONNX model holds its own weights")
+    if isinstance(model, Source):
+        return model
+    return _from_proto(model) if _package(model) == "onnx" else _from_file(model)
+
+
+def _from_relay(model: Any, params: object) -> Source:
+    from workbench.engine.relay.models import storing
+
+    if not isinstance(params, Mapping | None):
+        raise InputError("params", f"needs a dict of arrays, not {wording.quoted(params)}")
+    scratch = Scratch()
+    inputs = storing.adopt(model, params or {}, scratch.path)
+    return Source("relay", "Relay model", scratch.path, inputs, scratch)
+
+
+def _from_proto(model: Any) -> Source:
+    if type(model).__name__ != "ModelProto":
+        raise InputError("model", f"needs an onnx.ModelProto, not a {type(model).__name__}")
+    scratch, name = Scratch(), model.graph.name[:60] or "ONNX model"
+    path = Path(scratch.path, "given.onnx")
+    try:
+        path.write_bytes(model.SerializeToString())
+    except Exception as error:  # Which one depends on how protobuf was built.
+        raise InputError("model", f"{name} is too large, or incomplete: {error}") from None
+    return Source("onnx", name, str(path), _inspect(path, name), scratch)
+
+
+def _from_file(given: str | os.PathLike[str]) -> Source:
+    if not str(given).strip():
+        raise InputError("model", "is empty; give the path of an ONNX file")
+    try:
+        path = Path(given).expanduser().absolute()
+        status = path.stat()
+    except FileNotFoundError:
+        hint = "" if path.suffix else ". An op is written as wb.ops.conv2d(…)"
+        raise InputError("model", f"there is no file {path}{hint}") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError("model", f"cannot read {wording.quoted(str(given))}: {cause}") from None
+    if stat.S_ISDIR(status.st_mode):
+        inside = sorted(file.name for file in path.glob("*.onnx"))
+        hint = f", such as {path / inside[0]}" if inside else ""
+        raise InputError("model", f"{path} is a folder; name an ONNX file{hint}")
+    if not status.st_size:
+        raise InputError("model", f"{path.name} is empty")
+    if status.st_size > MAX_FILE_BYTES:
+        sizes = wording.size(status.st_size), wording.size(MAX_FILE_BYTES)
+        raise InputError("model", f"{path.name} has {sizes[0]}, and {sizes[1]} is the most")
+    return _opened(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+
+
+@lru_cache(maxsize=8)
+def _opened(path: Path, _version: object) -> Source:
+    return Source("onnx", path.name, str(path), _inspect(path, path.name))
+
+
+def _inspect(path: Path, name: str) -> list[Message]:
+    inputs: list[Message] = call("inspect_onnx", path=str(path), name=name)
+    return inputs
+
+
+def call(method: str, *, name: str, **arguments: Any) -> Any:
+    """TVM aborts on some models."""
+    try:
+        return client.call(method, name=name, **arguments)
+    except client.WorkerDiedError as death:
+        raise InputError("model", f"TVM could not read {name}. {death}") from None

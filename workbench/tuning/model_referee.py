@@ -1,0 +1,167 @@
+"""Decides which trials a model is built with, and measures it before and after."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+import numpy as np
+
+from workbench import ops
+from workbench.engine import client
+from workbench.engine.measurer import Measurer
+from workbench.engine.outcome import Outcome, State
+from workbench.models import ModelTasks, measuring
+from workbench.runs import Trial, autotvm_log, events
+from workbench.runs.model_history import ModelHistory
+from workbench.runs.writer import Writer
+from workbench.targets import host
+from workbench.targets.device import Device
+from workbench.tuning import referee
+from workbench.tuning.end_to_end import Build, EndToEnd
+
+_CLOSE_CALL = 1.25  # A smaller gain over untuned may be luck.
+
+Result = TypeVar("Result")
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    future: Future[Result] = Future()
+
+    def perform() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=perform, daemon=True).start()
+    return future
+
+
+class ModelReferee:
+    """It starts on the untuned model at once, beside the search."""
+
+    def __init__(
+        self, writer: Writer, tasks: ModelTasks, devices: Sequence[Device], scope: client.Scope
+    ) -> None:
+        assert isinstance(writer.run._history, ModelHistory)
+        self._writer, self._history, self._say = writer, writer.run._history, writer.run._say
+        self._layers, self._devices, self._scope = tasks.layers, devices, scope
+        self._whole = EndToEnd(tasks._imported, tasks._target, devices[0], scope)
+        self._reference: str | None = None
+        self._expected: list[np.ndarray] | None = None
+        self._untuned = in_background(self._measure_untuned)
+
+    def close(self) -> None:
+        self._scope.cancel()
+        self._untuned.exception()  # Nothing is recorded once this returns.
+
+    def _measure_untuned(self) -> Build:
+        build = self._whole.run(self._whole.build(()))
+        self._reference, self._expected = self._whole.reference()
+        build.outcome = self._whole.judged(build, self._expected)
+        self._writer.record(events.built("untuned", build.outcome, self._reference))
+        return build
+
+    def _results(self, jobs: Iterable[Future[Result]]) -> Iterator[Result]:
+        return measuring.in_order(jobs, lambda: self._scope.cancelled)
+
+    @property
+    def _winners(self) -> list[Trial]:
+        return list(self._history.winners.values())
+
+    def settle(self) -> None:
+        with contextlib.closing(Measurer(self._devices[:1], host.cores())) as measurer:
+            self._say("Timing close calls again")
+            self._play_off(measurer)
+            # The checks seldom fail, so the model's build does not wait for them.
+            hoped = self._records(self._winners)
+            early = in_background(lambda: self._whole.build(hoped)) if hoped else None
+            self._check_layers(measurer)
+            self._say("Building the whole model")
+            (untuned,) = self._results([self._untuned])
+            while records := self._records(self._winners):
+                job = early if early and records == hoped else None
+                (built,) = self._results([job]) if job else [self._whole.build(records)]
+                self._say("Running the whole model")
+                tuned = self._whole.run(built)
+                if (fault := self._fault(tuned, untuned)) is None:
+                    self._compare(untuned, tuned)
+                    return
+                if not untuned.outcome.timing:  # With no build that works, no layer is to blame.
+                    self._writer.record(events.built("tuned", fault, self._reference))
+                    return
+                self._say("Looking for the layer that spoils the model")
+                self._disqualify(self._culprit(untuned), fault)
+                self._check_layers(measurer)
+        self._writer.record(events.built("tuned", untuned.outcome, self._reference))
+
+    def _records(self, trials: Iterable[Trial]) -> list[str]:
+        return [autotvm_log.line(self._writer.run._header, trial) for trial in trials]
+
+    def _play_off(self, measurer: Measurer) -> None:
+        history = self._history
+        close = [
+            (trial, self._layers[layer], alone)
+            for layer, trial in history.winners.items()
+            if (alone := history.untuned_seconds(layer) or 0) < _CLOSE_CALL * (trial.seconds or 0)
+        ]
+        jobs = []
+        for trial, layer, _ in close:
+            described, config = trial.task._for_engine(), trial.config.to_dict()
+            jobs += [measurer.measure(described, config, thorough=True)]
+            jobs += [measuring.untuned(measurer, layer)]
+        outcomes = self._results(jobs)
+        for (trial, layer, before), again, untuned in zip(close, outcomes, outcomes, strict=True):
+            if again.timing:
+                self._writer.record(events.retimed(trial.number, again.timing))
+            if untuned.timing and untuned.timing.seconds < before:
+                place = self._writer.run.tasks.index(layer._untuned_task)
+                self._writer.record(events.untuned(place, untuned))
+
+    def _check_layers(self, measurer: Measurer) -> None:
+        """Returns when every winner that has an op is known to match numpy."""
+        while unchecked := [t for t in self._winners if t.task.op and not t.verified]:
+            jobs = [
+                measurer.check(t.task._for_engine(), t.config.to_dict(), ops.pack(t.task.op))
+                for t in unchecked
+                if t.task.op
+            ]
+            outcomes = self._results(jobs)
+            for done, trial in enumerate(unchecked):
+                self._say(f"Checking layers against numpy, {done} of {len(unchecked)}")
+                if verdict := referee.record_check(self._writer, trial, next(outcomes)):
+                    self._disqualify(trial, verdict)
+
+    def _fault(self, tuned: Build, untuned: Build) -> Outcome | None:
+        """Where even the untuned build is off the reference, tuning must only not change it."""
+        sound = untuned.outcome.state is not State.WRONG and self._expected is not None
+        outcome = self._whole.judged(tuned, self._expected if sound else untuned.outputs)
+        if outcome.state is State.OK:
+            return None
+        return Outcome(outcome.state, f"in the whole model, {outcome.reason}")
+
+    def _culprit(self, untuned: Build) -> Trial:
+        """The winner that turns a good build bad, found by halves. The unchecked come last."""
+        suspects = sorted(self._winners, key=lambda trial: not trial.verified)
+        good, bad = 0, len(suspects)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            build = self._whole.run(self._whole.build(self._records(suspects[:middle])))
+            good, bad = (good, middle) if self._fault(build, untuned) else (middle, bad)
+        return suspects[good]
+
+    def _disqualify(self, trial: Trial, verdict: Outcome) -> None:
+        """With the rest of its task's trials, since each would cost builds to clear."""
+        theirs = [t for t in self._history.trials if t.task is trial.task and t.ok]
+        self._writer.record(*(events.checked(one.number, verdict) for one in theirs))
+
+    def _compare(self, untuned: Build, tuned: Build) -> None:
+        outcomes = {"untuned": untuned.outcome, "tuned": self._whole.judged(tuned, self._expected)}
+        if untuned.outcome.timing:
+            timings = self._whole.time_in_turn(untuned, tuned)
+            for name, timing in zip(list(outcomes), timings, strict=True):
+                outcomes[name] = dataclasses.replace(outcomes[name], timing=timing)
+        self._writer.record(*(events.built(*one, self._reference) for one in outcomes.items()))

@@ -1,0 +1,107 @@
+"""A model's run: its layers timed untuned, one search over them all, then the model itself."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from workbench import wording
+from workbench.engine import client
+from workbench.engine.wire import Message
+from workbench.errors import EngineError, InputError
+from workbench.models import ModelTasks, measuring
+from workbench.runs import Run, events, writer
+from workbench.runs.header import Header
+from workbench.runs.writer import Writer
+from workbench.space.region import Region
+from workbench.targets.device import Device, local_devices
+from workbench.tuning import session
+from workbench.tuning.model_referee import ModelReferee
+from workbench.tuning.options import Options
+
+
+def start(tasks: ModelTasks, **given: object) -> Run:
+    options = Options.of(given)
+    if options.within:
+        raise InputError("within", "narrows one task; pick one first, as in tasks[0].tune(…)")
+    budget, devices = options.budget, local_devices(tasks._target, options.gpus)
+    known = options.tuner, devices[0].name, budget, time.time(), options.seed, session.versions()
+    header = Header(tasks._all, *known, model=tasks._outline)
+    warm = options.warm_start and options.tuner == "fast"
+    return _ModelSession(writer.create(header, options.out), tasks, devices, warm).begin()
+
+
+class _ModelSession(session.Session):
+    def __init__(
+        self, writer: Writer, tasks: ModelTasks, devices: Sequence[Device], warm_start: bool
+    ) -> None:
+        self._tasks = tasks
+        self._judging = client.Scope()  # It outlasts the search's.
+        self._ready = threading.Event()
+        described = [task._for_engine() for task in tasks._all]
+        regions = [Region.of(task.space, None) for task in tasks._all]
+        super().__init__(writer, described, regions, devices, warm_start)
+
+    def _stop(self) -> None:
+        """The first ends the search. One after that ends the checks."""
+        if not self.run.running:
+            self._judging.cancel()
+        self._stopped = True
+        self._end_search()
+
+    def _prepare(self) -> None:
+        self.run._say("Getting ready")
+        if self._devices[0].kind == "cuda":
+            self._scope.call("prepare_cuda")
+
+    def _request(self) -> tuple[str, Message]:
+        layers = [task.layer for task in self.run.tasks]
+        return "tune_model", {"layers": layers, "counts": [one.count for one in self._tasks.layers]}
+
+    def _on_event(self, event: Message) -> None:
+        if event["kind"] == "ready":
+            self._ready.set()
+        else:
+            super()._on_event(event)
+
+    def _search_and_settle(self) -> None:
+        search = self._start_driver()
+        referee = ModelReferee(self._writer, self._tasks, self._devices, self._judging)
+        with contextlib.closing(referee):
+            self._time_untuned()
+            self._search(search)
+            if failure := search.exception():
+                raise failure
+            if not self.run._history.found_any:
+                return
+            referee.settle()
+        if (model := self.run.model) and model.after is None:
+            raise EngineError(f"{model.name} could not be built and run, tuned or untuned.")
+
+    def _time_untuned(self) -> None:
+        tasks, layers = self._tasks, self._tasks.layers
+        known = dict(tasks._untuned) if tasks._device == self._devices[0].name else {}
+        left = [layer for layer in layers if layer.number not in known]
+        fresh = measuring.each_untuned(left, self._devices, lambda: self._scope.cancelled)
+        with contextlib.closing(fresh):
+            for layer in layers:
+                self.run._say(f"Timing each layer untuned, {layer.number} of {len(layers)}")
+                outcome = known.get(layer.number) or next(fresh)[1]
+                self._writer.record(events.untuned(tasks._all.index(layer._untuned_task), outcome))
+                tasks._untuned[layer.number] = outcome
+
+    def _search(self, search: Future[None]) -> None:
+        """The clock starts only now, so that the whole budget goes to trials."""
+        self.run._say(f"Listing the configs of {wording.count(len(self.run.tasks), 'task')}")
+        while not (self._ready.wait(0.02) or search.done()):
+            pass
+        assert self._driver is not None
+        self.run._say("Building the first configs")
+        self.run._start_clock()
+        self._driver.tell({"untuned": [layer.untuned_seconds for layer in self._tasks.layers]})
+        seconds = self.run._header.budget.seconds or math.inf
+        while self.run.running and not search.done() and self.run.elapsed < seconds:
+            time.sleep(0.02)
+        self._end_search()
