@@ -1,12 +1,16 @@
+import dataclasses
 import itertools
+import json
 
+import drawing
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from support import CASE_A, CASE_B
 
 import workbench as wb
+from workbench.cli import arguments, op_flags
 from workbench.ops import comparison
 
 
@@ -47,6 +51,9 @@ def test_every_spelling_of_a_shape_gives_the_same_op(typed):
         ({"strides": 0}, "strides", "1 or more"),
         ({"padding": -1}, "padding", "0 or more"),
         ({"padding": "1,2,3"}, "padding", "or four"),
+        ({"padding": "full"}, "padding", "needs same, valid"),
+        ({"relu": "perhaps"}, "relu", "true or false"),
+        ({"layout": "HWCN"}, "layout", "NCHW, NHWC"),
         ({"groups": 3}, "groups", "must divide"),
         ({"dtype": "float23"}, "dtype", "Did you mean float32"),
     ],
@@ -79,44 +86,131 @@ def test_any_text_gives_an_op_or_an_input_error(text):
     assert rows >= 1
 
 
-@st.composite
-def convolutions(draw):
-    def sizes(n, low, high):
-        return draw(st.tuples(*[st.integers(low, high)] * n))
-
-    batch, groups, depth, filters = sizes(4, 1, 2)
-    try:
-        return wb.ops.conv2d(
-            (batch, groups * depth, *sizes(2, 2, 6)),
-            (groups * filters, depth, *sizes(2, 1, 3)),
-            sizes(2, 1, 3),
-            sizes(4, 0, 2),
-            sizes(2, 1, 2),
-            groups,
-        )
-    except wb.InputError:
-        return assume(False)
+def _by_letter(array, layout, **at):
+    return float(array[tuple(at[letter] for letter in layout)])
 
 
-@given(convolutions())
+def _finished(op, sums, inputs):
+    if op.bias:
+        sums = np.moveaxis(np.moveaxis(sums, op.channel_axis, -1) + inputs[2], -1, op.channel_axis)
+    return np.maximum(sums, 0) if op.relu else sums
+
+
+@given(drawing.convolutions(widest=2))
 def test_the_reference_is_the_definition_of_a_convolution(op):
-    data, weight = comparison.sample_inputs(op)
-    expected = np.zeros(op.output_shape)
-    for (n, f, y, x), (c, i, j) in itertools.product(
-        np.ndindex(op.output_shape), np.ndindex(op.weight[1:])
+    inputs, depth = comparison.sample_inputs(op), op.channels // op.groups
+    sums = np.zeros(op.output_shape)
+    for place, c, taps in itertools.product(
+        np.ndindex(op.output_shape), range(depth), np.ndindex(op.window)
     ):
-        row = y * op.strides[0] + i * op.dilation[0] - op.padding[0]
-        column = x * op.strides[1] + j * op.dilation[1] - op.padding[1]
-        channel = f // (op.weight[0] // op.groups) * op.weight[1] + c
-        if 0 <= row < op.data[2] and 0 <= column < op.data[3]:
-            expected[n, f, y, x] += float(data[n, channel, row, column]) * float(weight[f, c, i, j])
-    np.testing.assert_allclose(op.reference(data, weight), expected, atol=1e-12)
+        out = dict(zip(op.layout, place, strict=True))
+        seen = [
+            out[axis] * op.strides[i] + taps[i] * op.dilation[i] - op.pads[i]
+            for i, axis in enumerate(op.axes)
+        ]
+        if all(0 <= at < size for at, size in zip(seen, op.image, strict=True)):
+            channel = out["C"] // (op.filters // op.groups) * depth + c
+            point, tap = (dict(zip(op.axes, one, strict=True)) for one in (seen, taps))
+            sums[place] += _by_letter(
+                inputs[0], op.layout, N=out["N"], C=channel, **point
+            ) * _by_letter(inputs[1], op.weight_order, O=out["C"], I=c, **tap)
+    np.testing.assert_allclose(op.reference(*inputs), _finished(op, sums, inputs), atol=1e-12)
 
 
-@given(convolutions())
-def test_an_op_survives_its_repr_and_its_dict(op):
+@given(drawing.transposed())
+def test_a_transposed_convolution_is_the_adjoint_of_a_convolution(op):
+    op = dataclasses.replace(op.in_layout("NCHW"), bias=False, relu=False)
+    forward = wb.ops.conv2d(op.output_shape, op.weight, op.strides, op.pads, groups=op.groups)
+    (small, weight), large = comparison.sample_inputs(op), comparison.sample_inputs(forward)[0]
+    assert forward.output_shape == op.data
+    assert forward.flop == op.flop
+    there, back = op.reference(small, weight) * large, forward.reference(large, weight) * small
+    assert there.sum() == pytest.approx(back.sum(), abs=1e-9)
+
+
+@given(drawing.products())
+def test_the_reference_is_the_definition_of_a_product(op):
+    inputs = comparison.sample_inputs(op)
+    spec = "mk,nk->mn"
+    if op.name == "batch_matmul":
+        spec = f"...{'km' if op.transpose_a else 'mk'},...{'nk' if op.transpose_b else 'kn'}->...mn"
+    sums = np.einsum(spec, *(one.astype(float) for one in inputs[:2]))
+    np.testing.assert_allclose(op.reference(*inputs), _finished(op, sums, inputs), atol=1e-12)
+
+
+@given(drawing.any_op())
+def test_an_op_survives_its_repr_its_dict_and_its_flags(op):
     assert eval(repr(op), vars(wb.ops)) == op
-    assert wb.ops.from_dict(op.to_dict()) == op
+    assert wb.ops.from_dict(json.loads(json.dumps(op.to_dict()))) == op
+    assert op_flags.read(arguments.parse(["tasks", *op_flags.spelled(op).split()])) == op
+
+
+@given(drawing.any_op(), st.data())
+def test_resizing_changes_the_one_size(op, data):
+    size = data.draw(st.sampled_from(sorted(op.sizes.keys() & {"batch", "channels", "filters"})))
+    larger = op.resized(size, 2 * op.sizes[size])
+    assert larger.sizes[size] == 2 * op.sizes[size]
+    assert larger.flop == 2 * op.flop
+
+
+@pytest.mark.parametrize("word", ["same", "SAME", " Same ", "'SAME'"])
+def test_same_padding_is_tensorflows(word):
+    op = wb.ops.conv2d("1x3x224x225", "8x3x7x7", strides=2, padding=word)
+    assert (op.pads, op.output_shape) == ((2, 3, 3, 3), (1, 8, 112, 113))
+    assert wb.ops.conv2d_transpose("1x4x5x5", "4x2x3x1", 2, word).output_shape == (1, 2, 10, 10)
+
+
+def test_two_ways_to_say_one_thing_are_one_op():
+    plain = wb.ops.conv2d("1x4x8x8", "8x4x3x3", dtype="int8")
+    said = {"padding": "VALID", "accumulator": "int32", "weight_layout": "oihw", "bias": "no"}
+    assert dataclasses.replace(plain, **said) == plain
+
+
+def test_a_depthwise_weight_may_end_in_channels_and_a_multiplier():
+    tensorflow = wb.ops.conv2d("1x5x5x4", "3x3x4x2", groups=4, layout="NHWC")
+    flat = wb.ops.conv2d("1x5x5x4", "3x3x1x8", groups=4, layout="NHWC")
+    data, weight = comparison.sample_inputs(tensorflow)
+    assert tensorflow.output_shape == (1, 3, 3, 8)
+    np.testing.assert_array_equal(
+        tensorflow.reference(data, weight), flat.reference(data, weight.reshape(flat.weight))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "weight", "given", "words", "fix"),
+    [
+        ("conv2d", "1x1024x1024x3", "3x3x3x4", {}, "like NHWC and HWIO", {"layout": "NHWC"}),
+        ("conv2d", "1x3x64x64", "8x3x7x7", {"layout": "NHWC"}, "NCHW and OIHW", {"layout": "NCHW"}),
+        ("conv2d", "1x3x64x64", "7x7x3x8", {}, "NCHW and HWIO", {"weight_layout": "HWIO"}),
+        ("conv2d", "1x9x9x32", "3x3x32x1", {"groups": 32}, "NHWC and HWOI", {"layout": "NHWC"}),
+        ("conv2d", "1x32x9x9", "32x1x3x3", {}, "depthwise", {"groups": 32}),
+        ("conv1d", "1x100x8", "5x8x16", {}, "NWC and WIO", {"layout": "NWC"}),
+        ("conv3d", "1x9x9x9x4", "3x3x3x4x8", {}, "NDHWC and DHWIO", {"layout": "NDHWC"}),
+        ("conv2d_transpose", "1x8x9x9", "4x8x3x3", {}, "and OIHW", {"weight_layout": "OIHW"}),
+        ("batch_matmul", "2x4x8", "2x8x6", {}, "transpose_b off", {"transpose_b": False}),
+        ("dense", "2x4", "3x4", {"accumulator": "int32"}, "into float32", {"accumulator": "auto"}),
+    ],
+)
+def test_shapes_that_fit_another_reading_come_with_a_fix(name, data, weight, given, words, fix):
+    with pytest.raises(wb.InputError, match=words) as caught:
+        wb.ops.OPS[name](data, weight, **given)
+    assert caught.value.fix == wb.ops.OPS[name](data, weight, **given | fix)
+
+
+def test_a_plain_mismatch_gets_no_far_fetched_fix():
+    with pytest.raises(wb.InputError) as caught:
+        wb.ops.conv2d("1x64x56x56", "64x32x3x3")
+    assert caught.value.fix is None
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_a_missing_bias_or_relu_fails_the_check(dtype):
+    op = wb.ops.dense("8x4608", "64x4608", dtype, bias=True, relu=True)
+    data, weight, bias = comparison.sample_inputs(op)
+    expected = op.reference(data, weight, bias)
+    assert comparison.mismatch(op, op.reference(data, weight, 0 * bias), expected)
+    linear = dataclasses.replace(op, relu=False).reference(data, weight, bias)
+    assert comparison.mismatch(op, linear, expected)
 
 
 @pytest.mark.parametrize("length", [4, 512, 25088])

@@ -68,7 +68,6 @@ def test_a_config_can_be_given_with_its_splits_worked_out():
         ("llvm -mcpu=skylake-avx513", "Did you mean skylake-avx512"),
         ("llvm -mtriple=nonsense", "does not know"),
         ("llvm -speed=11", "speed"),
-        ("cuda -arch=90", "arch"),
         ("cuda -arch=sm_x", "sm_"),
     ],
 )

@@ -20,7 +20,7 @@ from workbench.ops.windowed import Windowed
 from workbench.runs import Run
 from workbench.targets import host
 from workbench.targets.device import Device
-from workbench.tasks import Implementation, extraction, offers
+from workbench.tasks import Implementation, extraction
 
 
 @dataclass(frozen=True)
@@ -124,9 +124,11 @@ class Job:
         leader = min(tuned, key=lambda task: tuned[task][0].seconds or 0, default=None)
         for one in sorted(chosen, key=lambda one: not one.applies):
             if not one.applies:
-                bench.rows.append(Row(one.name, UNTUNED, op.flop, False, reason=one.reason))
+                bench.rows.append(
+                    Row(one.name, UNTUNED, op.flop, False, one.default, reason=one.reason)
+                )
                 continue
-            note = "no knobs" if one.reason == offers.NO_KNOBS else None
+            note = one.task.note if one.task else "no knobs"
             whole = {"name": one.name, "args": (), "target": bench.target.tvm}
             row = Row(one.name, UNTUNED, op.flop, picked=one.default, note=note)
             add(row, whole | {"implementation": one._in_relay}, None)

@@ -114,6 +114,11 @@ class Bench(Sequence[Row]):
         weights = "constant weights" if self.constant_weights else "weights as inputs"
         return f"{self.op} · the whole op, {weights} · measured on {self.device}"
 
+    @property
+    def _others(self) -> list[tuple[str, str]]:
+        regardless = "; relay.build picks it all the same"
+        return [(r.name, f"{r.reason}{regardless * r.picked}") for r in self.rows if not r.applies]
+
     def to_dataframe(self) -> pandas.DataFrame:
         return _frame([row.to_dict() for row in self.rows])
 
@@ -127,7 +132,7 @@ class Bench(Sequence[Row]):
             return tag("div", style=f"{look};{width}") if width else None
 
         rows = [(*row.cells[:2], *[bar(row)] * bars, *row.cells[2:]) for row in tried]
-        others = [(row.name, row.reason) for row in self.rows if not row.applies]
+        others = self._others
         return markup.join(
             markup.table(rows, (*COLUMNS[:2], *[""] * bars, *COLUMNS[2:])) if rows else None,
             markup.table(others, ("does not apply", "because it")) if others else None,

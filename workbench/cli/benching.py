@@ -55,7 +55,7 @@ def _show(result: Bench, as_json: bool) -> int:
     rows = [(*row.cells[:2], bar(row), *row.cells[2:]) for row in result if row.applies]
     print(result.caption)
     common.print_table([(*COLUMNS[:2], "", *COLUMNS[2:]), *rows] if rows else [])
-    if others := [(row.name, row.reason) for row in result if not row.applies]:
+    if others := result._others:
         print("\nDoes not apply:")
         common.print_table(others, "  ")
     return 0 if result.best else 1

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from workbench import ops
 from workbench.cuda.timer import GraphTimer
 from workbench.engine import timing, wire, worker
@@ -64,8 +62,7 @@ def _timer(torch: Any, device: Device) -> Iterator[timing.Timer]:
 
 def time_op(device: wire.Message, op: wire.Message, seconds: float) -> wire.Message:
     torch, where, whole = sys.modules["torch"], Device(**device), ops.unpack(op)
-    inputs = comparison.sample_inputs(whole)
-    expected = np.asarray(whole.reference(*inputs))
+    inputs, expected = comparison.example(whole)
     try:
         with worker.time_limit(wall_seconds=seconds), _timer(torch, where) as timer:
             launch = whole.in_torch(torch, *(torch.from_numpy(x).to(where.kind) for x in inputs))

@@ -3,7 +3,9 @@
 import json
 import socket
 import threading
+import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from workbench import errors
@@ -53,6 +55,8 @@ def decode_error(message: Message) -> errors.WorkbenchError:
 def cause(error: BaseException) -> str:
     """The part of an error that says what happened, without TVM's stack or the kernel's source."""
     text = str(error).split("// func_name=")[0].strip()
+    if not text and (frames := traceback.extract_tb(error.__traceback__)):
+        text = f"`{frames[-1].line}` in {Path(frames[-1].filename).name}"  # A bare assert.
     lines = text.splitlines() or [""]
     if "Traceback (most recent call last)" not in text:
         return f"{type(error).__name__}: {' '.join(text.split())}".rstrip(": ")[:400]

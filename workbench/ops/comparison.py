@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from workbench.errors import InputError
 from workbench.ops.base import Op
 
 # Rounding grows with the root of a sum's length. Winograd multiplies it some tens of times, which
@@ -26,6 +27,16 @@ def sample_inputs(op: Op) -> tuple[np.ndarray, ...]:
         return ((rng.random(shape, dtype=np.float32) * 2 - 1) * scale).astype(dtype, copy=False)
 
     return tuple(draw(i, name, *tensor) for i, (name, tensor) in enumerate(op.inputs.items()))
+
+
+def example(op: Op) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """The sample inputs, and the output that they should give."""
+    inputs = sample_inputs(op)
+    try:
+        return inputs, np.asarray(op.reference(*(one.copy() for one in inputs)))
+    except Exception as error:
+        problem = f"the reference of {op.name} raised {type(error).__name__}: {error}"
+        raise InputError("op", problem) from error
 
 
 def _typical(op: Op) -> float:

@@ -97,6 +97,14 @@ _arm64 = _needs("a 64-bit Arm", lambda _, target: "aarch64" in (target.option("m
 _b_transposed = _needs(
     "transpose_b, and no transpose_a", lambda op, _: op.transpose_b and not op.transpose_a
 )
+_half = _needs("floats, as it multiplies in float16", lambda op, _: op.dtype != "int8")
+_unfused = _needs("no bias or ReLU, which it cannot fuse", lambda op, _: not op._epilogue)
+_same_sums = _needs(
+    "sums in the data's own type, as it ignores the accumulator",
+    lambda op, _: op.output_dtype == op.dtype,
+)
+# TVM offers an implementation without asking about these. It then fails, or gives wrong results.
+_UNASKED = _tensor_cores, _half, _unfused, _same_sums
 _matrix_tiles = _tiles(
     "rows × depth × columns", lambda op: (op.output_shape[-2], op.sum_length, op.output_shape[-1])
 )
@@ -126,16 +134,21 @@ _GPU: _Table = {
         "conv2d_nhwc_winograd_tensorcore.cuda": (
             _tensor_cores,
             _last,
+            _half,
             *_winograd(7),
             _tiles("tiles × channels × filters", _winograd_sizes),
         ),
         "conv2d_nhwc_tensorcore.cuda": (
             _tensor_cores,
             _last,
+            _half,
             _tiles("batch × channels × filters", lambda op: (op.data[0], op.channels, op.filters)),
         ),
     },
-    "depthwise": {"depthwise_conv2d_nchw.cuda": (_first,), "depthwise_conv2d_nhwc.cuda": (_last,)},
+    "depthwise": {
+        "depthwise_conv2d_nchw.cuda": (_first,),
+        "depthwise_conv2d_nhwc.cuda": (_last, _same_sums),
+    },
     "grouped": {
         "group_conv2d_nchw.cuda": (_first, _unless("group_conv2d_NCHWc_int8.cuda")),
         "group_conv2d_NCHWc_int8.cuda": (
@@ -173,7 +186,13 @@ _GPU: _Table = {
     "batch_matmul": {
         "batch_matmul.cuda": (_unless("batch_matmul_int8.cuda"),),
         "batch_matmul_int8.cuda": (_int8, _b_transposed),
-        "batch_matmul_tensorcore.cuda": (_tensor_cores, _narrow, _b_transposed, _matrix_tiles),
+        "batch_matmul_tensorcore.cuda": (
+            _tensor_cores,
+            _narrow,
+            _b_transposed,
+            _unfused,
+            _matrix_tiles,
+        ),
     },
 }
 _X86: _Table = {
@@ -244,9 +263,10 @@ def missed(name: str, op: Op, target: Target) -> str | None:
     return next(filter(None, answers), None)
 
 
-def beyond_the_card(name: str, op: Op, target: Target) -> str | None:
-    """TVM offers int8 tensor cores on sm_70, and every trial then fails to compile."""
-    return _tensor_cores(op, target) if "tensorcore" in name else None
+def overlooked(name: str, op: Op, target: Target) -> str | None:
+    """Why an implementation that TVM offers cannot work."""
+    unasked = (one for one in _known(op, target).get(name, ()) if one in _UNASKED)
+    return next(filter(None, (condition(op, target) for condition in unasked)), None)
 
 
 def lacks_dp4a(op: Op, target: Target) -> str | None:

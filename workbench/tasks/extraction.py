@@ -41,9 +41,6 @@ def implementations(op: Op, target: object = None) -> ImplementationList:
     except EngineError as error:
         problem = f"TVM cannot lower {op} for {resolved.label} ({error})."
         raise alternatives.refusal(op, resolved, problem) from None
-    for one in found:
-        if one._in_relay and not one.applies:
-            notices.notify(f"TVM offers {one.name}, but that {one.reason}.")
     if lack := conditions.lacks_dp4a(op, resolved):
         notices.notify(lack)
     return ImplementationList(found)
@@ -68,6 +65,9 @@ def devices_for(op: Op | None, target: Target, gpus: Sequence[int] | None) -> li
 
 def _no_template(op: Op, target: Target, found: list[Implementation]) -> str:
     problem = f"TVM has no tunable template for {op} on {target.label}"
+    for one in found:
+        if one._in_relay and one.reason != offers.NO_KNOBS:
+            return f"{problem}: it offers {one.name}, but that {one.reason}."
     names = ", ".join(one.name for one in found if one.applies)
     return (
         f"{problem}: it uses {names}, which has no knobs. Bench times that."

@@ -42,7 +42,7 @@ def _otherwise(found: list[Implementation]) -> str:
 
 def _implementation(offer: Message, op: Op, target: Target) -> Implementation:
     name, default = offer["template"] or offer["name"], offer["default"]
-    if reason := conditions.beyond_the_card(name, op, target):
+    if reason := conditions.overlooked(name, op, target):
         return Implementation(name, False, None, reason, default, offer["name"])
     if (task := offer["task"]) is None:
         reason = f"has no task, as TVM cannot make one ({offer['problem']})"

@@ -11,7 +11,7 @@ import tvm
 from tvm.contrib import popen_pool
 
 from workbench.cuda import cards, nvrtc, toolkit
-from workbench.engine.relay import bridge
+from workbench.engine.relay import bridge, llvm_backend
 from workbench.errors import UnavailableError
 
 _BUILD = "target.build.cuda"
@@ -124,6 +124,7 @@ def enable_with_children() -> None:
     enable()
     if is_native():
         return
+    llvm_backend.mend()
     start = popen_pool.PopenWorker._start
 
     def start_with_cuda(worker: Any) -> None:

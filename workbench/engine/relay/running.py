@@ -131,8 +131,8 @@ def run_kernel(
 
 @lru_cache(maxsize=1)
 def _example(op: ops.Op) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    inputs = comparison.sample_inputs(op)
-    return dict(zip(op.inputs, inputs, strict=True)), np.asarray(op.reference(*inputs))
+    inputs, expected = comparison.example(op)
+    return dict(zip(op.inputs, inputs, strict=True)), expected
 
 
 def run_op(
