@@ -7,6 +7,7 @@ import matrix
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import python
 
 import workbench as wb
 from workbench.ops.base import DTYPES
@@ -122,3 +123,20 @@ def test_a_bias_and_a_relu_are_in_the_kernel_and_leave_the_workload_alone():
     assert len(fused.kernel().launches) == 1
     assert [word in fused.kernel().source for word in ("bias[", "max(")] == [True, True]
     assert "bias[" not in before.kernel().source
+
+
+def test_a_real_build_of_3d_winograd_keeps_its_config_and_one_that_loses_it_fails(tmp_path):
+    op = matrix.FORMS["conv3d NCDHW"]
+    task = wb.extract(op, "h100")["conv3d_ncdhw_winograd.cuda"]
+    call = task._for_engine(), task.nearest_valid(0).to_dict(), op.to_dict(), str(tmp_path), 100
+    out, _ = python(f"""
+        from workbench.engine.relay import op_building, repairs
+        for repair in repairs._retry_without_named_floats, repairs._keep_the_config_of_3d_winograd:
+            print(op_building.build_op(*{call!r})["reason"][:50])
+            repair()
+        print("without_weight_transform" in op_building.build_op(*{call!r})["graph"])
+    """)
+    unbuilt, untuned, whole = out.splitlines()
+    assert "LLVM module verification failed" in unbuilt
+    assert "did not use this" in untuned
+    assert whole == "True"

@@ -11,7 +11,7 @@ import tvm
 from tvm.contrib import popen_pool
 
 from workbench.cuda import cards, nvrtc, toolkit
-from workbench.engine.relay import bridge, llvm_backend
+from workbench.engine.relay import bridge, repairs
 from workbench.errors import UnavailableError
 
 _BUILD = "target.build.cuda"
@@ -122,9 +122,9 @@ def recording() -> Iterator[Generated]:
 def enable_with_children() -> None:
     """Also covers the worker processes that stock builders, runners and RPC servers start."""
     enable()
+    repairs.apply()
     if is_native():
         return
-    llvm_backend.mend()
     start = popen_pool.PopenWorker._start
 
     def start_with_cuda(worker: Any) -> None:

@@ -16,11 +16,11 @@ from workbench.engine.relay import (
     crossing,
     cuda_backend,
     extraction,
-    llvm_backend,
     mending,
     models,
     op_building,
     reading,
+    repairs,
     running,
     tuning,
 )
@@ -42,7 +42,7 @@ def _has_tensor_cores(compute_version: str | None = None, target: Any = None) ->
     return toolkit.capability_of((target or tvm.target.Target.current()).arch) >= 70
 
 
-llvm_backend.mend()
+repairs.apply()
 nvcc.have_tensorcore = _has_tensor_cores
 autotvm.GLOBAL_SCOPE.silent = True
 # TVM's first error reads its symbol table, for a quarter of a second. Spare each worker that.

@@ -26,6 +26,11 @@ class _OneRecord(autotvm.task.ApplyHistoryBest):
         super().__init__([(trial, autotvm.MeasureResult((entity.cost,), 0, 0, 0))])
         self.used = False
 
+    def update(self, target: tvm.target.Target, workload: Any, config: Any) -> None:
+        """AlterOpLayout moves the config to another workload, which must then be asked for."""
+        super().update(target, workload, config)
+        self.used = False
+
     def _query_inside(self, target: tvm.target.Target, workload: Any) -> Any:
         found = super()._query_inside(target, workload)
         self.used = self.used or found is not None
@@ -37,7 +42,7 @@ def with_config(task: wire.Message, config: wire.Message) -> Iterator[None]:
     with _OneRecord(templates.restore(task), templates.entity_of(task, config)) as history:
         yield
     if not history.used:
-        raise EngineError("relay.build never asked for this task's config")
+        raise EngineError("relay.build did not use this config")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,54 @@
+"""Works around faults of TVM 0.19, in the workers and after `wb.enable_cuda()`."""
+
+from functools import cache
+from typing import Any
+
+import tvm
+from tvm import autotvm, tir
+
+_BUILD_LLVM = "target.build.llvm"
+_WINOGRAD_3D = "conv3d_ncdhw_winograd_without_weight_transform.cuda"
+
+
+@cache
+def apply() -> None:
+    _retry_without_named_floats()
+    _keep_the_config_of_3d_winograd()
+
+
+def _inlined(let: tir.LetStmt) -> tir.Stmt | None:
+    if let.var.name.startswith("cse_var") and "float" in let.var.dtype:
+        return tir.stmt_functor.substitute(let.body, {let.var: let.value})
+    return None
+
+
+def _inline_floats(function: tir.PrimFunc, *_: Any) -> tir.PrimFunc:
+    body = tir.stmt_functor.ir_transform(function.body, None, _inlined, ["tir.LetStmt"])
+    return function.with_body(body)
+
+
+def _retry_without_named_floats() -> None:
+    """TVM gives each common subexpression a debug record, which LLVM 22 rejects for a float."""
+    build = tvm.get_global_func(_BUILD_LLVM)
+
+    def build_or_retry(module: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
+        try:
+            return build(module, target)
+        except tvm.TVMError as error:
+            if "#dbg_declare" not in str(error):
+                raise
+        return build(tir.transform.prim_func_pass(_inline_floats, opt_level=0)(module), target)
+
+    tvm.register_func(_BUILD_LLVM, build_or_retry, override=True)
+
+
+def _keep_the_config_of_3d_winograd() -> None:
+    """AlterOpLayout files it under a workload with no groups, so the build would go untuned."""
+    to_workload = autotvm.task.args_to_workload
+
+    def with_groups(arguments: Any, task_name: str | None = None) -> Any:
+        if task_name == _WINOGRAD_3D and len(arguments) == 6:
+            arguments = [*arguments[:5], 1, arguments[5]]
+        return to_workload(arguments, task_name)
+
+    autotvm.task.args_to_workload = with_groups
