@@ -89,12 +89,16 @@ class ModelTasks(TaskList):
         flop = wording.flop(sum(one.count * one.flop for one in layers))
         return f"{calls}, {len(layers)} distinct · {wording.count(len(self._all), 'task')} · {flop}"
 
+    @property
+    def _legend(self) -> str:
+        if self._device:
+            return f"Times are of one call, untuned, measured on {self._device}."
+        return "Shares are of FLOPs; nothing was timed."
+
     def __repr__(self) -> str:
         return f"<Tasks of {self._outline}: {self._summary}>"
 
     def _repr_html_(self) -> str:
         title = markup.tag("p", markup.tag("b", self._outline), f" · {self._summary}")
-        note = "Shares are of FLOPs. Where the target runs here, .measure() times each layer."
-        if self._device:
-            note = f"Times are of one call, untuned, measured on {self._device}."
-        return markup.join(title, layer.table(self.layers), markup.tag("p", note))
+        hint = None if self._device else " Where the target runs here, .measure() times each layer."
+        return markup.join(title, layer.table(self.layers), markup.tag("p", self._legend, hint))

@@ -13,6 +13,20 @@ from workbench.tasks.extraction import MAX_ELEMENTS
 Shapes = dict[str, tuple[int, ...]]
 
 
+class MissingSizesError(InputError):
+    """The panel and the command line each ask for them in their own way."""
+
+    def __init__(self, missing: Mapping[str, str], whole: Sequence[str]) -> None:
+        named = " and ".join(f"{key} ({places})" for key, places in missing.items())
+        self.what = f"the model needs a size for {named}"
+        self.example = {key: (1, 3, 224, 224) if key in whole else (1,) for key in missing}
+        super().__init__("shapes", f"{self.what}. Give it as in shapes={brief(self.example)}")
+
+
+def brief(sizes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    return {key: size[0] if len(size) == 1 else size for key, size in sizes.items()}
+
+
 def _key(one: Message, axis: int) -> str:
     """A dimension goes by its own name, or else by its place."""
     return str(one["dims"][axis] or f"{one['name']}[{axis}]")
@@ -22,79 +36,76 @@ def _open_axes(one: Message) -> list[int]:
     return [axis for axis, size in enumerate(one["dims"] or ()) if not isinstance(size, int)]
 
 
-def unknowns(inputs: Sequence[Message]) -> dict[str, list[str]]:
+def unknowns(inputs: Sequence[Message]) -> dict[str, str]:
     """What a user has to give, and where each is used. An input of no known rank is given whole."""
-    found: dict[str, list[str]] = {}
+    whole = {
+        one["name"]: f"the whole shape of {one['name']}" for one in inputs if one["dims"] is None
+    }
+    users: dict[str, dict[int, list[str]]] = {}
     for one in inputs:
-        if one["dims"] is None:
-            found[one["name"]] = [f"the whole shape of {one['name']}"]
         for axis in _open_axes(one):
-            found.setdefault(_key(one, axis), []).append(f"dimension {axis} of {one['name']}")
-    return found
-
-
-def spelled(one: Message) -> str:
-    return "?" if one["dims"] is None else "×".join(str(size or "?") for size in one["dims"])
+            users.setdefault(_key(one, axis), {}).setdefault(axis, []).append(one["name"])
+    return whole | {
+        key: "; ".join(f"dimension {axis} of {', '.join(names)}" for axis, names in axes.items())
+        for key, axes in users.items()
+    }
 
 
 def _sizes(key: str, value: Any) -> tuple[int, ...]:
     try:
         return fields.integers(value, least=1)
     except ValueError as error:
-        raise InputError("shapes", f"{key} {error}") from None
+        raise InputError("shapes", f"{key}: {error}") from None
 
 
-def resolve(inputs: Sequence[Message], given: object) -> Shapes:
-    """`given` maps an input's name to its shape, or a dimension's name to its size."""
+def known(inputs: Sequence[Message], given: object) -> Shapes:
+    """The unknowns that `given` settles. It maps inputs to shapes, and dimensions to sizes."""
     if not isinstance(given, Mapping | None):
         raise InputError("shapes", f"needs a dict, not {wording.quoted(given)}")
     by_name, wanted = {one["name"]: one for one in inputs}, unknowns(inputs)
-    sizes: dict[str, int] = {}
-    whole: Shapes = {}
+    found: Shapes = {}
 
     def settle(key: str, size: int) -> None:
-        if sizes.setdefault(key, size) != size:
-            raise InputError("shapes", f"{key} is given as both {sizes[key]} and {size}")
+        if found.setdefault(key, (size,)) != (size,):
+            raise InputError("shapes", f"{key} is given as both {found[key][0]} and {size}")
 
     for key, value in (given or {}).items():
         if key not in by_name and key not in wanted:
             names = dict.fromkeys([*wanted, *by_name])
             raise InputError("shapes", wording.unknown("input or dimension", key, names))
-        numbers = _sizes(key, value)
-        if key in by_name:
-            whole[key] = _fitting(by_name[key], numbers)
-            for axis in _open_axes(by_name[key]):
-                settle(_key(by_name[key], axis), numbers[axis])
-        elif len(numbers) > 1:
-            raise InputError("shapes", f"{key} is one dimension, and takes one number")
-        else:
+        numbers, one = _sizes(key, value), by_name.get(key)
+        if one and one["dims"] is None:
+            found[key] = numbers
+        elif key in wanted and len(numbers) == 1:
             settle(key, numbers[0])
-    if missing := {key: at for key, at in wanted.items() if key not in sizes and key not in whole}:
-        raise InputError("shapes", _asking(missing, by_name))
-    for one in (one for one in inputs if one["name"] not in whole):
-        axes = enumerate(one["dims"])
-        whole[one["name"]] = tuple(
-            n if isinstance(n, int) else sizes[_key(one, i)] for i, n in axes
-        )
-    for name, shape in whole.items():
+        elif one:
+            _check_fit(one, numbers)
+            for axis in _open_axes(one):
+                settle(_key(one, axis), numbers[axis])
+        else:
+            raise InputError("shapes", f"{key} is one dimension, and takes one number")
+    return found
+
+
+def resolve(inputs: Sequence[Message], given: object) -> Shapes:
+    """Each input's shape."""
+    sizes = known(inputs, given)
+    if missing := {key: at for key, at in unknowns(inputs).items() if key not in sizes}:
+        raise MissingSizesError(missing, [one["name"] for one in inputs if one["dims"] is None])
+    shapes = {}
+    for one in inputs:
+        axes = enumerate(one["dims"] or ())
+        shape = tuple(n if isinstance(n, int) else sizes[_key(one, axis)][0] for axis, n in axes)
+        shape = shapes[one["name"]] = sizes[one["name"]] if one["dims"] is None else shape
         if math.prod(shape) > MAX_ELEMENTS:
             problem = f"has {math.prod(shape):,} elements, and TVM indexes {MAX_ELEMENTS:,} at most"
-            raise InputError("shapes", f"{name} {problem}")
-    return {name: whole[name] for name in by_name}
+            raise InputError("shapes", f"{one['name']} {problem}")
+    return shapes
 
 
-def _fitting(one: Message, shape: tuple[int, ...]) -> tuple[int, ...]:
-    dims = shape if one["dims"] is None else one["dims"]
-    fixed = (a == b for a, b in zip(dims, shape, strict=False) if isinstance(a, int))
-    if len(dims) != len(shape) or not all(fixed):
-        problem = (
-            f"{one['name']} is {spelled(one)} in the model, which {wording.shape(shape)} is not"
-        )
+def _check_fit(one: Message, shape: tuple[int, ...]) -> None:
+    fixed = (a == b for a, b in zip(one["dims"], shape, strict=False) if isinstance(a, int))
+    if len(one["dims"]) != len(shape) or not all(fixed):
+        declared = "×".join(str(size or "?") for size in one["dims"])
+        problem = f"{one['name']} is {declared} in the model, which {wording.shape(shape)} is not"
         raise InputError("shapes", problem)
-    return shape
-
-
-def _asking(missing: Mapping[str, list[str]], inputs: Mapping[str, Message]) -> str:
-    named = "; ".join(f"{key} ({', '.join(places)})" for key, places in missing.items())
-    example = {key: (1, 3, 224, 224) if key in inputs else 1 for key in missing}
-    return f"the model leaves open {named}. Give each a value, as in shapes={example}"

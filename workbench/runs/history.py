@@ -54,6 +54,10 @@ class History:
         """The tasks whose trials the standard log must not hold."""
         return frozenset()
 
+    def leader_for(self, task: Task) -> Trial | None:
+        """The fastest trial that the task's own compete with."""
+        return self.leader
+
     def untuned_for(self, task: Task) -> Outcome | None:
         """What that task's trials are compared with."""
         return self.untuned

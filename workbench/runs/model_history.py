@@ -51,6 +51,9 @@ class ModelHistory(History):
         else:
             self.leaders.pop(layer, None)
 
+    def leader_for(self, task: Task) -> Trial | None:
+        return self.leaders.get(task.layer or 0)
+
     def untuned_for(self, task: Task) -> Outcome | None:
         return self.baselines.get(task.layer or 0)
 

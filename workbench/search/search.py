@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from workbench.search import model, priors
+from workbench.search import faults, model, priors
 from workbench.search.encoding import Encoding
 from workbench.search.evidence import Experience, Samples, Times
 from workbench.search.novelty import Novelty
@@ -17,6 +17,7 @@ _LISTED_WHOLE = 3000  # A space this small is scored in full.
 _PLAN = 40
 _BROOD = 500
 _LENT = 64
+_BAN = 100.0
 _EXPLORE = 0.08
 _LEAST_MERIT = 2.0**-10
 
@@ -36,10 +37,12 @@ class Search:
         on_gpu: bool = False,
         seed: int | None = None,
         first: Sequence[int] = (),
+        faulty: faults.Rule = faults.none,
     ) -> None:
         self.space = space
         self._size = space.size
         self._on_gpu = on_gpu
+        self._faulty = faulty
         self._rng = np.random.default_rng(seed)
         self._encoding = Encoding(space)
         self._novelty = Novelty(space)
@@ -127,9 +130,9 @@ class Search:
         positions = np.array([earlier.space.position(i) for i in earlier.indices], dtype=np.int64)
         self._recalled.append((encoding.features(positions), _merit(seconds)))
         for position in positions[np.argsort(seconds)[:tries]]:
-            self._first.append(
-                self.space.index(self._encoding.nearest(encoding, position).tolist())
-            )
+            ours = self._encoding.nearest(encoding, position)
+            if not self._faulty(self._encoding, ours[None])[0]:
+                self._first.append(self.space.index(ours.tolist()))
 
     def experience(self) -> Experience:
         """For another search to recall: the fastest configs, and a sample of the rest."""
@@ -152,7 +155,12 @@ class Search:
         return np.array(left, dtype=np.int64)
 
     def _doubt(self, positions: np.ndarray) -> np.ndarray:
-        return priors.doubt(self._encoding, positions, self._on_gpu)
+        doubt = priors.doubt(self._encoding, positions, self._on_gpu)
+        return np.asarray(doubt + self._ban(positions))
+
+    def _ban(self, positions: np.ndarray) -> np.ndarray:
+        """Faulty configs are asked for only when no others are left."""
+        return _BAN * self._faulty(self._encoding, positions)
 
     def _guess(self) -> None:
         """Draws configs at random, with a taste for plausible ones."""
@@ -197,7 +205,7 @@ class Search:
         def score(positions: np.ndarray) -> np.ndarray:
             rows = features(positions)
             total: np.ndarray = speed(rows) - 0.05 * fading * self._doubt(positions)
-            total += 0.15 * self._novelty.of(positions)
+            total += 0.15 * self._novelty.of(positions) - self._ban(positions)
             for predict, free, price in penalties:
                 total -= price * np.maximum(predict(rows) - free, 0)
             return total

@@ -1,8 +1,8 @@
 """Decides which trials a model is built with, and measures it before and after."""
 
-import contextlib
 import dataclasses
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
@@ -19,6 +19,7 @@ from workbench.runs.model_history import ModelHistory
 from workbench.runs.writer import Writer
 from workbench.targets import host
 from workbench.targets.device import Device
+from workbench.tasks import Task
 from workbench.tuning import referee
 from workbench.tuning.end_to_end import Build, EndToEnd
 
@@ -48,7 +49,11 @@ class ModelReferee:
     ) -> None:
         assert isinstance(writer.run._history, ModelHistory)
         self._writer, self._history, self._say = writer, writer.run._history, writer.run._say
-        self._layers, self._devices, self._scope = tasks.layers, devices, scope
+        self._layers, self._scope = tasks.layers, scope
+        self._measurer = Measurer(devices[:1], host.cores())
+        self._pending: tuple[Trial, Future[Outcome]] | None = None
+        self._proven: set[str] = set()  # Templates that have given a right kernel.
+        self._rest_until = 0.0
         self._whole = EndToEnd(tasks._imported, tasks._target, devices[0], scope)
         self._reference: str | None = None
         self._expected: list[np.ndarray] | None = None
@@ -56,6 +61,7 @@ class ModelReferee:
 
     def close(self) -> None:
         self._scope.cancel()
+        self._measurer.close()
         self._untuned.exception()  # Nothing is recorded once this returns.
 
     def _measure_untuned(self) -> Build:
@@ -72,36 +78,47 @@ class ModelReferee:
     def _winners(self) -> list[Trial]:
         return list(self._history.winners.values())
 
+    def poll(self) -> Task | None:
+        """Checks an early winner of each template. Returns a task that is no longer believed."""
+        if self._pending is None and time.monotonic() >= self._rest_until:
+            unproven = (t for t in self._unchecked if t.task.name not in self._proven)
+            if trial := next(unproven, None):
+                self._pending = trial, self._check(trial)
+        if self._pending is None or not self._pending[1].done():
+            return None
+        (trial, job), self._pending = self._pending, None
+        self._rest_until = referee.rest_after(job.result().cost)
+        return None if self._record_check(trial, job.result()) else trial.task
+
     def settle(self) -> None:
-        with contextlib.closing(Measurer(self._devices[:1], host.cores())) as measurer:
-            self._say("Timing close calls again")
-            self._play_off(measurer)
-            # The checks seldom fail, so the model's build does not wait for them.
-            hoped = self._records(self._winners)
-            early = in_background(lambda: self._whole.build(hoped)) if hoped else None
-            self._check_layers(measurer)
-            self._say("Building the whole model")
-            (untuned,) = self._results([self._untuned])
-            while records := self._records(self._winners):
-                job = early if early and records == hoped else None
-                (built,) = self._results([job]) if job else [self._whole.build(records)]
-                self._say("Running the whole model")
-                tuned = self._whole.run(built)
-                if (fault := self._fault(tuned, untuned)) is None:
-                    self._compare(untuned, tuned)
-                    return
-                if not untuned.outcome.timing:  # With no build that works, no layer is to blame.
-                    self._writer.record(events.built("tuned", fault, self._reference))
-                    return
-                self._say("Looking for the layer that spoils the model")
-                self._disqualify(self._culprit(untuned), fault)
-                self._check_layers(measurer)
+        self._say("Timing close calls again")
+        self._play_off()
+        # The checks seldom fail, so the model's build does not wait for them.
+        hoped = self._records(self._winners)
+        early = in_background(lambda: self._whole.build(hoped)) if hoped else None
+        self._check_layers()
+        self._say("Building the whole model")
+        (untuned,) = self._results([self._untuned])
+        while records := self._records(self._winners):
+            job = early if early and records == hoped else None
+            (built,) = self._results([job]) if job else [self._whole.build(records)]
+            self._say("Running the whole model")
+            tuned = self._whole.run(built)
+            if (fault := self._fault(tuned, untuned)) is None:
+                self._compare(untuned, tuned)
+                return
+            if not untuned.outcome.timing:  # With no build that works, no layer is to blame.
+                self._writer.record(events.built("tuned", fault, self._reference))
+                return
+            self._say("Looking for the layer that spoils the model")
+            self._disqualify(self._culprit(untuned), fault)
+            self._check_layers()
         self._writer.record(events.built("tuned", untuned.outcome, self._reference))
 
     def _records(self, trials: Iterable[Trial]) -> list[str]:
         return [autotvm_log.line(self._writer.run._header, trial) for trial in trials]
 
-    def _play_off(self, measurer: Measurer) -> None:
+    def _play_off(self) -> None:
         history = self._history
         close = [
             (trial, self._layers[layer], alone)
@@ -111,8 +128,8 @@ class ModelReferee:
         jobs = []
         for trial, layer, _ in close:
             described, config = trial.task._for_engine(), trial.config.to_dict()
-            jobs += [measurer.measure(described, config, thorough=True)]
-            jobs += [measuring.untuned(measurer, layer)]
+            jobs += [self._measurer.measure(described, config, thorough=True)]
+            jobs += [measuring.untuned(self._measurer, layer)]
         outcomes = self._results(jobs)
         for (trial, layer, before), again, untuned in zip(close, outcomes, outcomes, strict=True):
             if again.timing:
@@ -121,19 +138,30 @@ class ModelReferee:
                 place = self._writer.run.tasks.index(layer._untuned_task)
                 self._writer.record(events.untuned(place, untuned))
 
-    def _check_layers(self, measurer: Measurer) -> None:
+    @property
+    def _unchecked(self) -> list[Trial]:
+        return [trial for trial in self._winners if trial.task.op and not trial.verified]
+
+    def _check(self, trial: Trial) -> Future[Outcome]:
+        assert trial.task.op is not None
+        described, config = trial.task._for_engine(), trial.config.to_dict()
+        return self._measurer.check(described, config, ops.pack(trial.task.op))
+
+    def _record_check(self, trial: Trial, outcome: Outcome) -> bool:
+        """Whether its task is still believed."""
+        if outcome.state is State.OK:
+            self._proven.add(trial.task.name)
+        if verdict := referee.record_check(self._writer, trial, outcome):
+            self._disqualify(trial, verdict)
+        return verdict is None
+
+    def _check_layers(self) -> None:
         """Returns when every winner that has an op is known to match numpy."""
-        while unchecked := [t for t in self._winners if t.task.op and not t.verified]:
-            jobs = [
-                measurer.check(t.task._for_engine(), t.config.to_dict(), ops.pack(t.task.op))
-                for t in unchecked
-                if t.task.op
-            ]
-            outcomes = self._results(jobs)
+        while unchecked := self._unchecked:
+            outcomes = self._results(map(self._check, unchecked))
             for done, trial in enumerate(unchecked):
                 self._say(f"Checking layers against numpy, {done} of {len(unchecked)}")
-                if verdict := referee.record_check(self._writer, trial, next(outcomes)):
-                    self._disqualify(trial, verdict)
+                self._record_check(trial, next(outcomes))
 
     def _fault(self, tuned: Build, untuned: Build) -> Outcome | None:
         """Where even the untuned build is off the reference, tuning must only not change it."""

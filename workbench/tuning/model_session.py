@@ -57,8 +57,12 @@ class _ModelSession(session.Session):
             self._scope.call("prepare_cuda")
 
     def _request(self) -> tuple[str, Message]:
-        layers = [task.layer for task in self.run.tasks]
-        return "tune_model", {"layers": layers, "counts": [one.count for one in self._tasks.layers]}
+        tasks, layers = self.run.tasks, self._tasks.layers
+        return "tune_model", {
+            "layers": [task.layer for task in tasks],
+            "counts": [layer.count for layer in layers],
+            "untuned": [tasks.index(layer._untuned_task) for layer in layers],
+        }
 
     def _on_event(self, event: Message) -> None:
         if event["kind"] == "ready":
@@ -71,7 +75,7 @@ class _ModelSession(session.Session):
         referee = ModelReferee(self._writer, self._tasks, self._devices, self._judging)
         with contextlib.closing(referee):
             self._time_untuned()
-            self._search(search)
+            self._search(search, referee)
             if failure := search.exception():
                 raise failure
             if not self.run._history.found_any:
@@ -92,7 +96,7 @@ class _ModelSession(session.Session):
                 self._writer.record(events.untuned(tasks._all.index(layer._untuned_task), outcome))
                 tasks._untuned[layer.number] = outcome
 
-    def _search(self, search: Future[None]) -> None:
+    def _search(self, search: Future[None], referee: ModelReferee) -> None:
         """The clock starts only now, so that the whole budget goes to trials."""
         self.run._say(f"Listing the configs of {wording.count(len(self.run.tasks), 'task')}")
         while not (self._ready.wait(0.02) or search.done()):
@@ -103,5 +107,7 @@ class _ModelSession(session.Session):
         self._driver.tell({"untuned": [layer.untuned_seconds for layer in self._tasks.layers]})
         seconds = self.run._header.budget.seconds or math.inf
         while self.run.running and not search.done() and self.run.elapsed < seconds:
+            if task := referee.poll():
+                self._drop(task)
             time.sleep(0.02)
         self._end_search()

@@ -48,7 +48,7 @@ class Referee:
             self._check_leader()
         if self._pending and (block or self._pending[1].done()):
             cost = self._conclude()
-            self._rest_until = time.monotonic() + cost * (1 / _CHECKING_SHARE / host.cores() - 1)
+            self._rest_until = rest_after(cost)
 
     def play_off(self, wanted: Callable[[], bool]) -> None:
         """The fastest of many noisy times is partly luck, so the leaders are timed afresh."""
@@ -126,6 +126,11 @@ class Referee:
             self._distrusted[trial.task] = verdict
             self._on_distrust(trial.task)
         return outcome.cost
+
+
+def rest_after(cost: float) -> float:
+    """When the next check may start, so that checks cost the search little."""
+    return time.monotonic() + cost * (1 / _CHECKING_SHARE / host.cores() - 1)
 
 
 def record_check(writer: Writer, trial: Trial, outcome: Outcome) -> Outcome | None:

@@ -15,7 +15,7 @@ from workbench.engine.relay import templates
 from workbench.engine.relay.measure_option import PoolBuilder, to_result
 from workbench.engine.wire import Message
 from workbench.errors import InputError
-from workbench.search import sharing
+from workbench.search import faults, sharing
 from workbench.search.evidence import Experience
 from workbench.search.search import Search
 from workbench.space.knob import frozen
@@ -39,8 +39,13 @@ class FastTuner(autotvm.tuner.Tuner):
         super().__init__(task)
         self._described = templates.describe(task)
         self._knobs = templates.space_of(task)
+        self._first = self._untuned()
         self._search = Search(
-            self._knobs, on_gpu="gpu" in task.target.keys, seed=seed, first=self._untuned()
+            self._knobs,
+            on_gpu="gpu" in task.target.keys,
+            seed=seed,
+            first=self._first,
+            faulty=faults.BY_TEMPLATE.get(task.name, faults.none),
         )
         self._standing = sharing.Standing()
         self._upcoming: int | None = None
@@ -57,6 +62,11 @@ class FastTuner(autotvm.tuner.Tuner):
             return [self._knobs.config(templates.config_of(fallback)).index or 0]
         except Exception:  # A template need not work untuned.
             return []
+
+    def _know_untuned(self, seconds: float) -> None:
+        """Before the first trial, which need then not be spent on that config."""
+        if self._first:
+            self._search.tell(self._search.ask(), seconds)
 
     def has_next(self) -> bool:
         while self._upcoming is None and not self._search.exhausted:
@@ -181,6 +191,9 @@ class Pipeline:
                 self._collect(*self._done.get(timeout=left), n_trial, patience)
             except queue.Empty:
                 break
+
+    def drop(self, task: Any) -> None:
+        self.tuners = [tuner for tuner in self.tuners if tuner.task is not task]
 
     def _next_tuner(self) -> FastTuner:
         return self.tuners[sharing.next_turn([tuner._standing for tuner in self.tuners])]

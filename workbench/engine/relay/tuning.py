@@ -58,8 +58,7 @@ class Reporter:
                 )
         for message in worker.inbox():
             if self.pipeline:
-                dropped = self._tasks[message["drop"]]
-                self.pipeline.tuners = [t for t in self.pipeline.tuners if t.task is not dropped]
+                self.pipeline.drop(self._tasks[message["drop"]])
 
 
 def tune(

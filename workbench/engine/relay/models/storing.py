@@ -34,11 +34,16 @@ class _Lifter(relay.ExprMutator):
         return weight
 
 
+def _rewritten(body: Any, mutator: relay.ExprMutator) -> Any:
+    """From the inputs up, so that a deep model needs no deep recursion."""
+    relay.analysis.post_order_visit(body, mutator.visit)
+    return mutator.visit(body)
+
+
 def save(module: tvm.IRModule, params: Mapping[str, Any], folder: str) -> None:
     main, lifter = module["main"], _Lifter()
-    # From the inputs up, so that a deep model needs no deep recursion.
-    relay.analysis.post_order_visit(main.body, lifter.visit)
-    lifted = relay.Function([*main.params, *lifter.lifted], lifter.visit(main.body))
+    body = _rewritten(main.body, lifter)
+    lifted = relay.Function([*main.params, *lifter.lifted], body)
     weights = {**params, **{var.name_hint: data for var, data in lifter.lifted.items()}}
     Path(folder, _MODULE).write_text(tvm.ir.save_json(tvm.IRModule({"main": lifted})))
     tvm.runtime.save_param_dict_to_file(weights, str(Path(folder, _WEIGHTS)))
@@ -60,7 +65,9 @@ def adopt(model: Any, params: Mapping[str, Any], folder: str) -> list[wire.Messa
     if loose := relay.analysis.free_vars(main):
         raise InputError("model", f"{loose[0].name_hint} is not among its function's parameters")
     try:
-        module = _in_one_function(module)
+        if len(module.functions) > 1:
+            module = tvm.IRModule({"main": relay.Function(main.params, _inlined(main, module))})
+        module = relay.transform.InferType()(module)
     except tvm.TVMError as error:
         raise InputError("model", f"its types do not fit. {wire.cause(error)}") from None
     declared = {var.name_hint: _described(var) for var in module["main"].params}
@@ -68,17 +75,21 @@ def adopt(model: Any, params: Mapping[str, Any], folder: str) -> list[wire.Messa
     return [one for name, one in declared.items() if name not in params]
 
 
-def _in_one_function(module: tvm.IRModule) -> tvm.IRModule:
-    """The graph executor makes no calls."""
-    marked = {
-        name: function if name.name_hint == "main" else function.with_attr("Inline", 1)
-        for name, function in module.functions.items()
-    }
-    typed = relay.transform.InferType()(tvm.IRModule(marked, module.type_definitions))
-    inlined = relay.transform.RemoveUnusedFunctions()(relay.transform.Inline()(typed))
-    if len(inlined.functions) > 1:
-        raise InputError("model", "it is recursive, and only straight lines can be tuned")
-    return relay.transform.InferType()(inlined)
+def _inlined(function: relay.Function, module: tvm.IRModule, callers: tuple[Any, ...] = ()) -> Any:
+    """Its body, with other functions' in the place of calls: the graph executor makes none."""
+
+    class Inliner(relay.ExprMutator):
+        def visit_call(self, call: Any) -> Any:
+            call = super().visit_call(call)
+            if not isinstance(call.op, relay.GlobalVar):
+                return call
+            if call.op in callers:
+                raise InputError("model", "it is recursive, and only straight lines can be tuned")
+            callee = module[call.op]
+            body = _inlined(callee, module, (*callers, call.op))
+            return relay.bind(body, dict(zip(callee.params, call.args, strict=True)))
+
+    return _rewritten(function.body, Inliner())
 
 
 def _described(var: relay.Var) -> wire.Message:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from workbench.engine import wire, worker
 from workbench.engine.measurer import BUILD_SECONDS, Measurer
@@ -24,7 +25,15 @@ class _ModelPipeline(Pipeline):
     def share_among(self, layers: Sequence[int], stakes: Sequence[gain.Stake]) -> None:
         """`layers` has each tuner's place in `stakes`."""
         self._stake_of = {t: stakes[layer] for t, layer in zip(self.tuners, layers, strict=True)}
+        self._untuned = {stake: stake.seconds for stake in stakes}
         self._borrowed: dict[FastTuner, int] = defaultdict(int)
+
+    def drop(self, task: Any) -> None:
+        """Its times were those of wrong kernels, so its layer has more to gain than it seemed."""
+        super().drop(task)
+        for stake, untuned in self._untuned.items():
+            team = (t for t in self.tuners if self._stake_of[t] is stake)
+            stake.seconds = min([untuned, *(tuner._standing.best_seconds for tuner in team)])
 
     def _next_tuner(self) -> FastTuner:
         teams: dict[gain.Stake, list[FastTuner]] = defaultdict(list)
@@ -50,13 +59,14 @@ class _ModelPipeline(Pipeline):
             tuner._search.recall(other._search.experience(), tries=2)
 
     def _improves(self, tuner: FastTuner, seconds: float) -> bool:
-        return self._stake_of[tuner].note(seconds)
+        return tuner in self.tuners and self._stake_of[tuner].note(seconds)
 
 
 def tune_model(
     tasks: list[wire.Message],
     layers: list[int],
     counts: list[int],
+    untuned: list[int],
     devices: list[wire.Message],
     builders: int,
     tuner: str,
@@ -64,7 +74,10 @@ def tune_model(
     seed: int,
     experience: list[wire.Message],
 ) -> None:
-    """Gets ready, says so, and starts when the caller sends the layers' untuned times."""
+    """Gets ready, says so, and starts when the caller sends the layers' untuned times.
+
+    `layers` is by task. `counts` and `untuned`, the task that an untuned build uses, are by layer.
+    """
     measurer = Measurer([Device(**device) for device in devices], builders)
     builder = PoolBuilder(lambda _: measurer, builders, BUILD_SECONDS)
     restored = [templates.restore_with_space(task) for task in tasks]
@@ -77,6 +90,9 @@ def tune_model(
     slowest = max(filter(None, start["untuned"]), default=1.0)
     stakes = [gain.Stake(n, t or slowest) for n, t in zip(counts, start["untuned"], strict=True)]
     if tuners:
+        for place, seconds in zip(untuned, start["untuned"], strict=True):
+            if seconds:
+                tuners[place]._know_untuned(seconds)
         builder.set_task(restored[0])
         reporter.pipeline = pipeline = _ModelPipeline(tuners, builder, [reporter])
         pipeline.share_among(layers, stakes)
