@@ -113,9 +113,11 @@ def _described(trial: Trial) -> str:
 
 
 def _time_axis(chart: data.Progress) -> Spec:
+    axis = style.log_axis(chart.times)
     if chart.ceiling == math.inf:
-        return style.log_axis(chart.times)
-    return {"type": "linear", "range": [0, chart.ceiling], "zeroline": False}
+        return axis
+    low, high = math.log10(min(chart.times) / 1.2), math.log10(chart.ceiling)
+    return axis | {"range": [low, high], "nticks": max(axis["nticks"], 5)}
 
 
 def _layout(run: Run, chart: data.Progress) -> Spec:

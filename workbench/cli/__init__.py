@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from workbench.cli import arguments, op_flags
 from workbench.errors import EngineError, InputError, InvalidConfigError, WorkbenchError
 
+_POSITIONAL = {"op": "OP", "model": "FILE"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for bad input or a missing part, and 1 for a job that ran and did not succeed."""
@@ -16,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except InputError as error:
-        flag = "OP" if error.field == "op" else f"--{error.field.replace('_', '-')}"
+        flag = _POSITIONAL.get(error.field, f"--{error.field.replace('_', '-')}")
         fix = f"\nTry: {op_flags.spelled(error.fix)}" if error.fix else ""
         return _fail(f"{flag}: {error.problem.replace('overwrite=True', '--overwrite')}{fix}", 2)
     except InvalidConfigError as error:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import workbench
 from workbench import ops
-from workbench.cli import benching, doctor, exploring, lab, op_flags, tuning
+from workbench.cli import benching, doctor, exploring, lab, models, op_flags, tuning
 from workbench.kernels.kernel import LANGUAGES
 from workbench.targets import named, presets
 from workbench.tasks.task import DEFAULT_SAMPLES
@@ -16,7 +16,8 @@ from workbench.tuning import DEFAULT_SECONDS, TUNERS
 Parser = argparse.ArgumentParser
 Command = Callable[[argparse.Namespace], int]
 
-_OWN_OP = "one of these, or FILE.py:NAME for an op of your own"
+_TAKE_MODELS = ("tasks", "kernel", "tune", "survey")
+_OWN_OP = "one of these, FILE.onnx, or FILE.py:NAME for an op of your own"
 
 
 def _add_json(parser: Parser) -> None:
@@ -25,6 +26,11 @@ def _add_json(parser: Parser) -> None:
 
 def _add_task(parser: Parser, default: str) -> None:
     parser.add_argument("--task", metavar="NAME", help=f"one implementation; by default {default}")
+
+
+def _tasks_flags(parser: Parser) -> None:
+    if parser.prog.endswith(models.NAME):
+        parser.add_argument("--no-measure", action="store_true", help="give shares of FLOPs")
 
 
 def _kernel_flags(parser: Parser) -> None:
@@ -55,11 +61,15 @@ def _tune_flags(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", help="the run's folder")
 
 
-def _add_ops(parser: Parser, add_flags: Callable[[Parser], None]) -> None:
+def _add_ops(parser: Parser, add_flags: Callable[[Parser], None], model: bool = True) -> None:
     by_op = parser.add_subparsers(dest="op", required=True, metavar="OP", help=_OWN_OP)
-    for name, op in ops.OPS.items():
-        one = by_op.add_parser(name, help=op.__doc__, description=op.__doc__, allow_abbrev=False)
-        op_flags.add(one, op)
+    texts = {name: op.__doc__ for name, op in ops.OPS.items()}
+    for name, text in (texts | ({models.NAME: models.HELP} if model else {})).items():
+        one = by_op.add_parser(name, help=text, description=text, allow_abbrev=False)
+        if name == models.NAME:
+            models.add_flags(one)
+        else:
+            op_flags.add(one, ops.OPS[name])
         targets = f"cpu, gpu, {', '.join([*named.NAMED, *presets.PRESETS])}, or a TVM target string"
         one.add_argument("--target", help=f"{targets}; by default the GPU if there is one")
         one.add_argument("--engine", choices=["relay"], default="relay")
@@ -82,9 +92,9 @@ def _parser() -> Parser:
     opening.add_argument("--dir", default=lab.FOLDER, help=f"by default ./{lab.FOLDER}")
     opening.epilog = "Other options, such as --port and --no-browser, go to JupyterLab."
     _add_json(add("doctor", doctor.doctor))
-    _add_ops(add("tasks", exploring.tasks), lambda parser: None)
+    _add_ops(add("tasks", exploring.tasks), _tasks_flags)
     _add_ops(add("kernel", exploring.kernel), _kernel_flags)
-    _add_ops(add("bench", benching.bench), benching.add_flags)
+    _add_ops(add("bench", benching.bench), benching.add_flags, model=False)
     _add_ops(add("tune", tuning.tune), _tune_flags)
     _add_ops(add("survey", tuning.survey), _survey_flags)
     reporting = add("report", tuning.report)
@@ -113,6 +123,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         argv = ["lab", *argv]
     if len(argv) > 1 and re.fullmatch(r".+\.py:\w+", argv[1]):
         argv = [argv[0], op_flags.load(argv[1]), *argv[2:]]
+    elif len(argv) > 1 and argv[0] in _TAKE_MODELS and models.is_file(argv[1]):
+        argv = [argv[0], models.NAME, *argv[1:]]
     parser = _parser()
     options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
     options.jupyter = unknown

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from workbench import ops
-from workbench.cli import op_flags
+from workbench.cli import models, op_flags
 from workbench.errors import InputError
 from workbench.ops import fields
 from workbench.tasks import Task, TaskList, extract
@@ -23,13 +23,17 @@ def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
 
 
 def chosen_tasks(options: argparse.Namespace) -> TaskList:
-    tasks = extract(chosen_op(options), options.target)
+    is_model = options.op == models.NAME
+    tasks = models.chosen(options) if is_model else extract(chosen_op(options), options.target)
     return TaskList([tasks[options.task]]) if getattr(options, "task", None) else tasks
 
 
 def chosen_task(options: argparse.Namespace) -> Task:
     """The one that is named, or else the one that an untuned build uses."""
     found = chosen_tasks(options)
+    if len({task.layer for task in found}) > 1:
+        labels = ", ".join(task.label for task in found)
+        raise InputError("task", f"a model has several layers; name one of {labels}")
     return next((task for task in found if task.default), next(iter(found)))
 
 

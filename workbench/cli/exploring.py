@@ -2,31 +2,47 @@ import argparse
 import dataclasses
 
 from workbench import notices, wording
-from workbench.cli import common
+from workbench.cli import common, models
+from workbench.models import ModelTasks
+from workbench.tasks import Task
+
+
+def _document(task: Task) -> dict[str, object]:
+    return {
+        "name": task.name,
+        "space_size": task.space.size,
+        "output_shape": task.op and task.op.output_shape,
+        "knobs": [{"name": k.name, "size": k.size, "kind": k.kind} for k in task.space.knobs],
+        "flop": task.op.flop if task.op else task.flop,
+        "target": task.target.tvm,
+        "default": task.default,
+        "note": task.note,
+    }
+
+
+def _list_layers(found: ModelTasks, options: argparse.Namespace) -> int:
+    if not options.no_measure:
+        models.measure_if_possible(found)
+    if options.json:
+        pairs = ((task, one) for one in found.layers for task in one.tasks)
+        common.print_json(
+            [_document(t) | {"label": t.label} | models.layer_document(one) for t, one in pairs]
+        )
+        return 0
+    print(f"{found._outline}: {found._summary}, for {found._target}\n")
+    common.print_table(models.rows(found.layers))
+    print(f"\n{found._legend} For --task, layer 0's first is {found[0].label}.")
+    return 0
 
 
 def tasks(options: argparse.Namespace) -> int:
-    """List an op's tasks and their knobs."""
+    """List an op's tasks and their knobs, or a model's layers."""
     found = common.chosen_tasks(options)
+    if isinstance(found, ModelTasks):
+        return _list_layers(found, options)
     op = found[0].op
     if options.json:
-        common.print_json(
-            [
-                {
-                    "name": task.name,
-                    "space_size": task.space.size,
-                    "output_shape": op.output_shape,
-                    "knobs": [
-                        {"name": k.name, "size": k.size, "kind": k.kind} for k in task.space.knobs
-                    ],
-                    "flop": op.flop,
-                    "target": task.target.tvm,
-                    "default": task.default,
-                    "note": task.note,
-                }
-                for task in found
-            ]
-        )
+        common.print_json(list(map(_document, found)))
         for one in found.others:
             notices.notify(f"No task: {one.name} {one.reason}.")
         return 0

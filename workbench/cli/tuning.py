@@ -1,10 +1,12 @@
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workbench.cli import common
+from workbench.cli import common, models
 from workbench.errors import InputError, StorageError
+from workbench.models import ModelTasks
 from workbench.ops import fields
 from workbench.runs import Run, failures, reader, summary
 from workbench.runs.header import Budget
@@ -18,7 +20,7 @@ def _document(run: Run) -> dict[str, Any]:
         "seconds": run.best.seconds,
         "config": run.best.config.index,
         "knobs": dict(run.best.config),
-        "task": run.best.task.name,
+        "task": run.best.task.label,
         "verified": run.best.verified,
         "op_seconds": run.best.op_timing and run.best.op_timing.seconds,
     }
@@ -31,7 +33,7 @@ def _document(run: Run) -> dict[str, Any]:
         "untuned_seconds": run.untuned_seconds,
         "best": best,
         "problem": run.problem,
-    }
+    } | ({"model": models.result_document(run.model)} if run.model else {})
 
 
 def _watch(run: Run) -> None:
@@ -53,18 +55,23 @@ def _see_out(run: Run, on_interrupt: str) -> None:
     except KeyboardInterrupt:
         run.stop()
         print(f"\n{on_interrupt}", file=sys.stderr)
-    run.wait()
+    try:
+        run.wait()
+    except KeyboardInterrupt:
+        if not run.model:
+            raise
+        run.wait()  # That has stopped its checks, and it is about to end.
 
 
 def tune(options: argparse.Namespace) -> int:
-    """Tune an op, and save the run."""
+    """Tune an op or a model, and save the run."""
     budget = Budget(options.seconds, options.trials, options.early_stopping)
     try:
         gpus = None if options.gpus is None else fields.integers(options.gpus, least=0)
     except ValueError as error:
         raise InputError("gpus", str(error)) from None
-    run = session.start(
-        common.chosen_tasks(options),
+    tasks = common.chosen_tasks(options)
+    run = (tasks.tune if isinstance(tasks, ModelTasks) else partial(session.start, tasks))(
         tuner=options.tuner,
         seed=options.seed,
         warm_start=not options.no_warm_start,
@@ -72,16 +79,25 @@ def tune(options: argparse.Namespace) -> int:
         out=options.out,
         **vars(budget),
     )
-    _see_out(run, "Stopped. Checking the fastest kernel against numpy.")
+    checking = (
+        "the model; interrupt again to skip that"
+        if run.model
+        else "the fastest kernel against numpy"
+    )
+    _see_out(run, f"Stopped. Checking {checking}.")
     if options.json:
         common.print_json(_document(run))
     else:
         print(summary.status(run))
-        if run.best:
+        if run.model:
+            common.print_table(models.rows(run.model.layers))
+            print(" · ".join(summary.headline(run)), *run.model.notes, sep="\n")
+        elif run.best:
             print(" · ".join(summary.headline(run)))
             print(f"{run.best.task.name}, config {run.best.config.index}: {run.best.config}")
         print(f"Saved in {run.folder}")
-    return 0 if run.best and run.state != "failed" else 1
+    found = run.model.after and run.model.verified is not False if run.model else run.best
+    return 0 if found and run.state != "failed" else 1
 
 
 def survey(options: argparse.Namespace) -> int:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from workbench.models import ModelTasks
 from workbench.ops import Op
 from workbench.runs import Run, replay
 from workbench.space.conditions import Between
@@ -33,6 +34,8 @@ def for_tasks(op: Op, target: str) -> list[str]:
 
 
 def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object]) -> list[str]:
+    if isinstance(chosen, ModelTasks):
+        return [f"run = tasks.tune({_arguments(options)})  # returns at once", "run.wait().model"]
     call = f"tasks[{chosen[0].name!r}].tune(" if len(chosen) == 1 else f"wb.tune(op, {target!r}, "
     return [f"run = {call}{_arguments(options)})  # returns at once", "run.wait().best"]
 
@@ -46,7 +49,7 @@ def opening(run: Run) -> str:
 
 def _task(run: Run | None, task: Task) -> str:
     places = (i for i, own in enumerate(run.tasks if run else ()) if own.same_as(task))
-    return next((f"shown.tasks[{place}]" for place in places), f"tasks[{task.name!r}]")
+    return next((f"shown.tasks[{place}]" for place in places), f"tasks[{task.label!r}]")
 
 
 def kernel(run: Run | None, selection: Selection) -> str:
@@ -58,7 +61,7 @@ def _selected(state: State) -> list[str]:
     if not (chosen.narrows and len(state.frame)):
         return ["selected = None  # all trials"]
     named: dict[str, object] = {"where": dict(chosen.where)} if chosen.where else {}
-    named |= {"task": chosen.task.name} if chosen.task else {}
+    named |= {"task": chosen.task.label} if chosen.task else {}
     named |= {"top": chosen.top} if chosen.top else {}
     if chosen.trials is None:
         return [f"selected = shown.select({_arguments(named)})"]

@@ -1,6 +1,7 @@
 """The op and the target, as fields. The op's own declaration says which there are."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import ipywidgets
@@ -12,8 +13,9 @@ from workbench.ops.declaring import Field as OpField
 from workbench.ops.windowed import Windowed
 from workbench.targets import named, presets
 from workbench.widgets import controls, parts
+from workbench.widgets.model_form import Given, ModelForm
 
-_CUSTOM, _OTHER = "custom", "other"
+_CUSTOM, _OTHER, _MODEL = "custom", "other", "a whole model"
 _FIRST_PRESET = "ResNet-18 C2"
 
 
@@ -46,14 +48,20 @@ def _first(kind: type[ops.Op]) -> ops.Op:
 
 
 class Form:
-    """`op` is None for as long as a field is wrong. `on_change` is called after every edit."""
+    """`op` is None for as long as a field is wrong, and while the form is on a `model`.
 
-    def __init__(self, op: ops.Op | None, target: str, on_change: Callable[[], None]) -> None:
+    `on_change` is called after every edit.
+    """
+
+    def __init__(
+        self, subject: ops.Op | Given | None, target: str, on_change: Callable[[], None]
+    ) -> None:
         self.op: ops.Op | None = None
+        self._given = subject if isinstance(subject, Given) else Given()
         self._on_change = on_change
         self._filling = False
         self._kinds = dict(ops.OPS)
-        self._kind = parts.Field("op", ipywidgets.Dropdown(options=list(self._kinds)), 150)
+        self._kind = parts.Field("op", ipywidgets.Dropdown(options=[*self._kinds, _MODEL]), 150)
         self._preset = parts.Field("preset", ipywidgets.Dropdown(), 190)
         self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
@@ -64,8 +72,12 @@ class Form:
         choosers = (self._kind, self._preset, self._target, self._target_text)
         self.top = parts.row(*(field.widget for field in choosers), cls="wb-fields")
         self.widget = parts.column(self.top, self._shapes, self._advice)
-        self._fill(op or ops.PRESETS[_FIRST_PRESET], target)
-        self._watch(self._kind, lambda: self.set(_first(self._kinds[self._kind.value])))
+        if isinstance(subject, Given):
+            self._kind.control.value = _MODEL
+            self._fill(None, target)
+        else:
+            self._fill(subject or ops.PRESETS[_FIRST_PRESET], target)
+        self._watch(self._kind, self._change_kind)
         self._watch(self._preset, lambda: self.set(ops.PRESETS.get(self._preset.value)))
         for field in (self._target, self._target_text):
             self._watch(field, self.set)
@@ -73,9 +85,22 @@ class Form:
     def _watch(self, field: parts.Field, action: Callable[[], None]) -> None:
         parts.on_change(field.control, lambda: None if self._filling else action())
 
+    def _change_kind(self) -> None:
+        self.set(None if self.model else _first(self._kinds[self._kind.value]))
+
+    @cached_property
+    def _model_form(self) -> ModelForm:
+        return ModelForm(self._given, self.set)
+
+    @property
+    def model(self) -> ModelForm | None:
+        return self._model_form if self._kind.value == _MODEL else None
+
     @property
     def _fields(self) -> dict[str, parts.Field]:
         """Made on first use, since every widget slows the panel's first paint."""
+        if self.model:
+            return {}
         kind = self._kinds[self._kind.value]
         if kind not in self._made:
             made = self._made[kind] = {}
@@ -109,13 +134,14 @@ class Form:
                 if not listed:
                     self._target_text.control.value = target
             parts.set_visible(self._target_text.widget, self._target.value == _OTHER)
+            parts.set_visible(self._preset.widget, not self.model)
             self._read()
         finally:
             self._filling = False
 
     def _write(self, op: ops.Op) -> None:
         self._kinds |= ops.OPS | {op.name: type(op)}
-        self._kind.control.options = list(self._kinds)
+        self._kind.control.options = [*self._kinds, _MODEL]
         self._kind.control.value = op.name
         for field in op.fields():
             if field.name in self._fields:
@@ -125,11 +151,15 @@ class Form:
         self._preset.control.options = [*names, _CUSTOM]
 
     def _read(self) -> None:
-        kind, fields = self._kinds[self._kind.value], self._fields
+        fields = self._fields
         for shown in (*fields.values(), self._target, self._target_text):
             shown.complain(None)
         self._advice.show()
         self.op, unreadable = None, False
+        if self.model:
+            self._shapes.children = [self.model.widget]
+            return
+        kind = self._kinds[self._kind.value]
         for field in (field for field in kind.fields() if field.name in fields):
             try:
                 field.read(fields[field.name].value)
@@ -146,6 +176,8 @@ class Form:
 
     def complain(self, error: InputError) -> bool:
         """Shows the error beside its field, if that is one of this form's."""
+        if self.model and self.model.complain(error):
+            return True
         target = self._target_text if self._target.value == _OTHER else self._target
         field = {**self._fields, "target": target}.get(error.field)
         if field and error.fix:

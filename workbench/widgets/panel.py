@@ -10,6 +10,7 @@ from workbench.engine import client
 from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.kernels import Kernel
 from workbench.markup import tag
+from workbench.models import ModelTasks, sources
 from workbench.ops import Op
 from workbench.runs import Run, Trial, reader, replay
 from workbench.runs.header import Budget
@@ -21,18 +22,29 @@ from workbench.tuning import TUNERS, session
 from workbench.widgets import code, parts, task_notes
 from workbench.widgets.form import Form
 from workbench.widgets.latest import Latest
+from workbench.widgets.model_form import Given, ModelForm
 from workbench.widgets.run_view import RunView
 
 _TYPING_PAUSE = 0.15
 _ALL = -1
+_ASK_FOR_MODEL = "Type the path of an ONNX file and press Enter, or upload one."
 _SURVEY_HELP = f"Compiles random configs, with no GPU: as many as trials, or {DEFAULT_SAMPLES}"
 
 
 class Workbench:
-    """The panel. `op` and `target` set what it opens with."""
+    """The panel. It opens on `op`, which may be a model as in `extract`, and on `target`."""
 
-    def __init__(self, op: Op | None = None, target: object = None) -> None:
-        if op is not None:
+    def __init__(
+        self,
+        op: Any = None,
+        target: object = None,
+        *,
+        shapes: Mapping[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        if sources.is_model(op):
+            op = Given(op, shapes, params)
+        elif op is not None:
             extraction.check_op(op)
         client.start()
         self._tasks: list[Task] | None = None  # None while they are being extracted.
@@ -75,16 +87,18 @@ class Workbench:
         controls = parts.row(*(f.widget for f in self._options.values()), buttons, cls="wb-fields")
         tasks = parts.row(self._figures, self._waiting, self._picker, self._notes)
         running = parts.column(controls, self._message, self._view.status.widget, cls="wb-section")
-        return parts.root(self._form.widget, tasks, running, self._view.widget)
+        return parts.root(
+            self._form.widget, tasks, running, self._view.layers.widget, self._view.widget
+        )
 
     @property
     def op(self) -> Op | None:
-        """The op in the form, or None while a field is wrong."""
+        """The op in the form, or None for a model and while a field is wrong."""
         return self._form.op
 
     @property
     def tasks(self) -> list[Task]:
-        return list(self._tasks or ())
+        return self._tasks if isinstance(self._tasks, ModelTasks) else list(self._tasks or ())
 
     @property
     def run(self) -> Run | None:
@@ -125,10 +139,14 @@ class Workbench:
     def _edited(self) -> None:
         op, target = self._form.op, self._form.target
         self._extraction.cancel()
+        self._view.layers.cancel()
         self._tune_when_ready = False
         self._remark(None)
         self._view.state.subject = (op, target) if op else None
         self._view.state.implementations = ()
+        if self._form.model:
+            self._read_model(self._form.model, target)
+            return
         if op is None:
             self._figures.show(tag("span", "Correct the field above to go on.", cls="wb-muted"))
             self._set_tasks([])
@@ -137,6 +155,12 @@ class Workbench:
         self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
         self._set_tasks(None)
         self._extraction.request(lambda: self._extract(op, target), delay=_TYPING_PAUSE)
+
+    def _read_model(self, model: ModelForm, target: str) -> None:
+        self._figures.show(parts.muted(_ASK_FOR_MODEL) if model.is_empty else None)
+        self._set_tasks([] if model.is_empty else None)
+        if not model.is_empty:
+            self._extraction.request(model.job(target), delay=_TYPING_PAUSE)
 
     def _extract(self, op: Op, target: str) -> list[Task]:
         """An op with no task may still have an implementation to bench."""
@@ -148,10 +172,11 @@ class Workbench:
 
     def _set_tasks(self, tasks: list[Task] | None) -> None:
         self._tasks = tasks
-        self._waiting.show("Asking TVM for this op's tasks…" if tasks is None else None)
+        whose = "the model's layers" if self._form.model else "this op's tasks"
+        self._waiting.show(f"Asking TVM for {whose}…" if tasks is None else None)
         options = [
             (f"{task.name} · {wording.count(task.space.size, 'config')}", place)
-            for place, task in enumerate(self.tasks)
+            for place, task in enumerate(() if self._form.model else self.tasks)
         ]
         self._listing = True
         self._picker.options = [("all tasks", _ALL), *options] if len(options) > 1 else options
@@ -164,6 +189,9 @@ class Workbench:
             self._view.show_tasks(self._chosen, picked=True)
 
     def _extracted(self, tasks: list[Task]) -> None:
+        if isinstance(tasks, ModelTasks):
+            self._figures.show(tag("b", tasks._outline), f" · {tasks._summary}")
+            self._view.layers.measure(tasks)
         self._set_tasks(tasks)
         if self._tune_when_ready:
             self._press_tune()
@@ -208,25 +236,31 @@ class Workbench:
         self._stop.disabled = not busy
         state = self._view.state
         self._bench.disabled = busy or not (state.implementations or self._tasks is None)
-        self._notes.show(task_notes.html(self.op, self._chosen, state.implementations))
+        parts.set_visible(self._bench, not self._form.model)
+        noted = [] if self._form.model else self._chosen
+        self._notes.show(task_notes.html(self.op, noted, state.implementations))
         parts.set_visible(self._survey, any(task.target.kind == "cuda" for task in self.tasks))
 
     def _code(self) -> tuple[list[str], list[str]]:
         op, target = self._form.op, self._form.target
-        if op is None or not self._tasks:
+        if not self._tasks:
             return code.for_op(op) if op else [], []
         try:
             local_devices(self._tasks[0].target)
             tuning = code.for_tuning(target, self._chosen, self._tune_options())
         except WorkbenchError:
             tuning = []
-        return code.for_tasks(op, target), tuning
+        if self._form.model:
+            return self._form.model.code(target), tuning
+        return code.for_tasks(op, target) if op else [], tuning
 
     def _press_tune(self) -> None:
         self._remark(None)
         self._tune_when_ready = self._tasks is None
         if self._tune_when_ready:
             self._remark("Tuning starts as soon as TVM has listed the tasks.")
+        elif isinstance(tasks := self._tasks, ModelTasks):
+            self._start(lambda options: tasks.tune(**options))
         elif self._tasks:
             self._start(lambda options: session.start(self._chosen, **options))
         self._update_buttons()
@@ -254,7 +288,10 @@ class Workbench:
         if self._view.state.busy:
             return
         try:
-            self._view.show_run(begin(self._tune_options()))
+            run = begin(self._tune_options())
+            if run.model:  # It times the layers that are left.
+                self._view.layers.cancel()
+            self._view.show_run(run)
         except UnavailableError as error:
             self._offer_recording(error)
         except WorkbenchError as error:
@@ -281,10 +318,10 @@ class Workbench:
 
     def _open(self, run: Run) -> None:
         """Shows a saved run, and sets the form to its op and target."""
-        task = run.tasks[0]
-        self._view.show_run(run, form_will_follow=task.op is not None)
-        if task.op:
-            self._form.set(task.op, resolving.name_of(task.target))
+        op = None if run.model else run.tasks[0].op
+        self._view.show_run(run, form_will_follow=op is not None)
+        if op:
+            self._form.set(op, resolving.name_of(run.tasks[0].target))
 
     def _show_cuda(self) -> None:
         if not (self._tasks and self._tasks[0].target.kind == "cuda"):
@@ -293,7 +330,10 @@ class Workbench:
         self._view.open_tab("Kernel")
 
     def __repr__(self) -> str:
-        return f"<Workbench: {self.op} on {self._form.target}>"
+        model = self._form.model
+        return (
+            f"<Workbench: {(model.path or 'a model') if model else self.op} on {self._form.target}>"
+        )
 
     def _ipython_display_(self, **_: Any) -> None:
         self._view.snapshots.display(self._widget)

@@ -1,5 +1,6 @@
 """The few building blocks that the views share."""
 
+import re
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -126,7 +127,7 @@ class Field:
         control.tooltip = help or None
         caption, self._error = Text("wb-caption"), Text("wb-error")
         caption.show(name)
-        classes = ("wb-field", f"wb-field-{name.replace(' ', '-')}")
+        classes = ("wb-field", "wb-field-" + re.sub(r"\W", "-", name))
         self.widget = ipywidgets.VBox(
             [caption, control, self._error], _dom_classes=classes, layout=plain_layout()
         )

@@ -5,11 +5,13 @@ from typing import Any
 
 import ipywidgets
 
+from workbench.models import ModelTasks
 from workbench.runs import Run
 from workbench.runs.filtering import Filter
 from workbench.tasks import Task
 from workbench.widgets import code, parts, watching
 from workbench.widgets.kernel_feed import KernelFeed
+from workbench.widgets.layer_table import LayerTable
 from workbench.widgets.pages.bench import BenchPage
 from workbench.widgets.pages.compare import ComparePage
 from workbench.widgets.pages.diff import DiffPage
@@ -42,6 +44,7 @@ class RunView:
         self.state = State(self.refresh, self.open_tab, self._adopt, start, feed)
         self.snapshots = Snapshots()
         self.status = Status(self.state)
+        self.layers = LayerTable(self.state)
         self._on_refresh, self._form_code = on_refresh, form_code
         self._run: Run | None = None  # Shown, or put aside.
         self._subject: object = None  # The op and the target that the form last gave.
@@ -108,7 +111,8 @@ class RunView:
         """Selects their untuned kernel, unless they only lead back to the run that is shown."""
         self.state.tasks = tasks
         if tasks:
-            self._subject = tasks[0].op, tasks[0].target.tvm
+            what = tasks._outline if isinstance(tasks, ModelTasks) else tasks[0].op
+            self._subject = what, tasks[0].target.tvm
             self._subject_of_run = self._subject_of_run or self._subject
         self._settle_run()
         if self.state.run is None or (picked and self._run_fits_form):
@@ -169,6 +173,7 @@ class RunView:
         parts.set_class(self.widget, "wb-wide", not page.has_side)
         self._side.draw(self._tab)
         self.status.draw(self._run_fits_form)
+        self.layers.draw()
         self._on_refresh()
 
     def _side_needs_kernel(self) -> bool:

@@ -38,23 +38,26 @@ class Side:
             return
         self._look_for_valid(selection, arrival)
         leader = state.run._history.leader if state.run else None
-        is_best = bool(trial and trial.verified and leader and trial.number == leader.number)
+        best = state.run._history.leader_for(selection.task) if state.run else None
+        is_best = bool(trial and trial.verified and best and trial.number == best.number)
+        title = " · its layer's best" if state.run and state.run.model else " · the best"
         config, message = self._state.config, self._message
+        occupied = self._measuring or state.in_model_run
         buttons = [
             controls.button(
                 "Measuring…" if self._measuring else "Measure this",
                 "measure",
                 title="Times this config, and adds it to the run as a trial",
-                enabled=not (self._measuring or config is None or (arrival and arrival.problem)),
+                enabled=not (occupied or config is None or (arrival and arrival.problem)),
             ),
             controls.button("Read its code", "read") if tab != "Kernel" else None,
-            controls.button("Best", "follow", title="Back to the fastest trial")
+            controls.button("Best", "follow", title="Back to the best trial")
             if leader and not state.following and not is_best
             else None,
         ]
         self._body.show(
-            tag("h4", selection.title, " · the best" if is_best else None),
-            tag("div", muted(selection.task.name), result(selection, trial), cls="wb-result"),
+            tag("h4", selection.title, title if is_best else None),
+            tag("div", muted(selection.task.label), result(selection, trial), cls="wb-result"),
             tag("div", knob_turner.html(selection.task.space, config) if config else None),
             controls.bar(*buttons),
             tag("div", note(message[1]) if message and message[0] == selection else None),

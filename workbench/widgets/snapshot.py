@@ -9,6 +9,7 @@ from IPython.display import display
 
 from workbench.charts import progress_svg
 from workbench.markup import Html, table, tag
+from workbench.models import layer
 from workbench.runs import Run, failures, summary
 from workbench.widgets import plot
 
@@ -38,11 +39,13 @@ def bundle(run: Run | None) -> dict[str, str]:
         lines = [label + summary.caption(run), " · ".join(summary.headline(run))]
         lines += [summary.status(run), run.problem or ""]
         rest = [_reasons(run) if run.is_survey else _picture(run)]
-        if best := run._history.best:
+        if run.model:
+            rest += [*(tag("p", note) for note in run.model.notes), layer.table(run.model.layers)]
+        elif best := run._history.best:
             rest.append(Html(best._repr_html_()))
     paragraphs = (tag("p", line, style="margin:0") for line in lines if line)
     html = tag("div", tag("style", _HIDE_DEAD_WIDGET), *paragraphs, *rest, cls="wb-snapshot")
-    knobs = [str(run._history.best.config)] if run and run._history.best else []
+    knobs = [str(run._history.best.config)] if run and run._history.best and not run.model else []
     return {"text/html": str(html), "text/plain": "\n".join(filter(None, [*lines, *knobs]))}
 
 

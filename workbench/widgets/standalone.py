@@ -29,7 +29,7 @@ class _Standalone:
         self._hint.show(parts.muted("To stop, interrupt the kernel (■)."))
         self.view = RunView(self._update, self._start)
         top = parts.row(self.view.status.widget, self._stop, self._hint)
-        self.widget = parts.root(top, self._message, self.view.widget)
+        self.widget = parts.root(top, self._message, self.view.layers.widget, self.view.widget)
         self.view.show_run(run)
 
     def _update(self) -> None:

@@ -67,7 +67,20 @@ class State:
 
     @property
     def busy(self) -> bool:
-        return bool(self.bench) or any(one and one.running for one in (self.run, self.race))
+        working = any(one and one.running for one in (self.run, self.race))
+        return working or bool(self.bench) or self.in_model_run
+
+    @property
+    def in_model_run(self) -> bool:
+        """Its checks are long enough to need Stop as well."""
+        return bool(self.run and self.run.model and not self.run._idle.is_set())
+
+    @property
+    def peers(self) -> list[Task]:
+        """The tasks to choose among; of a model's, those of the selected layer."""
+        tasks = self.run.tasks if self.run else list(self.tasks)
+        layer = self.task.layer if self.task else None
+        return [task for task in tasks if task.layer == layer] or tasks
 
     @property
     def task(self) -> Task | None:

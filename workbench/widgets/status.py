@@ -71,4 +71,5 @@ def lines(run: Run, button: Html | None = None) -> Html:
         tag("div", bar, cls="wb-bar", role="progressbar", aria_valuenow=round(100 * done)),
         tag("div", counts, tag("span", summary.caption(run), cls="wb-muted"), cls="wb-spread"),
         parts.note(run.problem) if run.problem else None,
+        *map(parts.note, run.model.notes if run.model else ()),
     )

@@ -17,7 +17,7 @@ class TrialTable:
         self._one_task = one_task
         self._state = state
         self._by, self._descending, self._page = "seconds", False, 0
-        self._drawn_for: object = None
+        self._drawn_for: tuple[object, object] = None, None
         self.widget = parts.Clickable(self._act, "wb-trials")
 
     def draw(self) -> None:
@@ -26,6 +26,8 @@ class TrialTable:
             self.widget.show(parts.muted("No trials yet."))
             return
         if self._drawn_for != (run, state.filter):
+            if run.model and not self._one_task and self._drawn_for[0] is not run:
+                self._by = "trial"  # The times of different layers are no ranking.
             self._drawn_for, self._page = (run, state.filter), 0
         view = state.view if self._one_task or len(run.tasks) == 1 else None
         frame, chosen = (view.frame, view.filter) if view else (state.frame, state.filter)
@@ -71,7 +73,7 @@ class TrialTable:
             "✓ checked" if trial.verified else None,
             "by hand" if trial.by_hand else None,
         ]
-        cells += [tag("td", trial.task.name)] * with_task
+        cells += [tag("td", trial.task.label)] * with_task
         cells.append(tag("td", " · ".join(filter(None, remarks))))
         selection = self._state.selection
         current = "true" if selection and selection.trial == trial.number else None

@@ -37,7 +37,7 @@ class DiffPage(Page):
             self._kept = None
         if self._kept or right is None:
             return self._kept
-        leader = state.run._history.leader if state.run else None
+        leader = state.run._history.leader_for(right.task) if state.run else None
         return (
             Selection.of(leader)
             if leader and leader.number != right.trial
@@ -94,8 +94,13 @@ class DiffPage(Page):
         if trial := self._trial(selection):
             return trial.seconds
         run = self.state.run
-        untuned = run._history.untuned_task if run and selection.index is None else None
-        return run.untuned_seconds if run and untuned and untuned.same_as(selection.task) else None
+        if run is None or selection.index is not None:
+            return None
+        if run.model:
+            own = (one for one in run.model.layers if one._untuned_task.same_as(selection.task))
+            return next((one.untuned_seconds for one in own), None)
+        untuned = run._history.untuned_task
+        return run.untuned_seconds if untuned and untuned.same_as(selection.task) else None
 
     def _figures(self, selection: Selection, arrival: Arrival) -> dict[str, str]:
         trial, seconds = self._trial(selection), self._seconds(selection)
@@ -166,7 +171,7 @@ class DiffPage(Page):
 
 def _knobs(arrival: Arrival) -> dict[str, str]:
     config: Mapping[str, object] = arrival.config or {}
-    return {"task": arrival.task.name} | {
+    return {"task": arrival.task.label} | {
         knob.name: knob.brief(config[knob.name])
         for knob in arrival.task.space.knobs
         if knob.name in config

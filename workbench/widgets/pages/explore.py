@@ -85,11 +85,11 @@ class ExplorePage(Page):
         measures = [*timed, *frame.figures(), frame.columns["valid"], view.measure]
         knobs = [one for one in frame.columns.values() if one.knob and len(one.levels or ()) > 1]
         offered = {one.name: one.label for one in (*knobs, *measures, frame.columns["trial"])}
-        tasks = {task.name: task.name for task in view.run.tasks}
+        tasks = {task.label: task.label for task in view.run.tasks}
         boxes = (controls.checkbox(f"axis {n}", label, n in axes) for n, label in offered.items())
         self._toolbar.show(
             controls.bar(
-                controls.select("task", tasks, frame.task.name if frame.task else ""),
+                controls.select("task", tasks, frame.task.label if frame.task else ""),
                 controls.select(
                     "measure", {one.name: one.label for one in measures}, view.measure.name, "show"
                 ),
@@ -135,7 +135,7 @@ class ExplorePage(Page):
         if (view := self.state.view) is None or view.frame.task is None:
             return []
         x, y, knob = (self._column(view, role) for role in ("x", "y", "knob"))
-        task, measure = view.frame.task.name, view.measure.name
+        task, measure = view.frame.task.label, view.measure.name
         return [
             f"view = dict(task={task!r}, selected=selected, measure={measure!r})",
             "axes = [",

@@ -4,7 +4,6 @@ from workbench.markup import Html, join, tag
 from workbench.runs import columns
 from workbench.space import Config, Knob
 from workbench.space.knob import spelled
-from workbench.tasks import Task
 from workbench.widgets import controls, parts
 from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.pages.page import Page
@@ -26,18 +25,14 @@ class SpacePage(Page):
         self._bar, self._body = FilterBar(state), parts.Clickable(self._act)
         self.widget = parts.column(self._bar.widget, self._body, cls="wb-page wb-tall")
 
-    @property
-    def _tasks(self) -> list[Task]:
-        return self.state.run.tasks if self.state.run else list(self.state.tasks)
-
     def draw(self) -> None:
         state, selection = self.state, self.state.selection
         self._bar.draw("Pin knobs to the selected config's values, and tune only the others.")
         if selection is None:
             self._body.show()
-        elif self.changed("body", selection, self.state.config, state.filter, self._tasks):
-            names = {task.name: task.name for task in self._tasks}
-            picker = controls.toggles("task", names, selection.task.name) if names else None
+        elif self.changed("body", selection, self.state.config, state.filter, state.peers):
+            names = {task.label: task.label for task in state.peers}
+            picker = controls.toggles("task", names, selection.task.label) if names else None
             self._body.show(controls.bar(picker), self._table(selection))
 
     def _table(self, selection: Selection) -> Html:
@@ -70,7 +65,7 @@ class SpacePage(Page):
     def _act(self, key: str, name: str | None) -> None:
         state, selection, config = self.state, self.state.selection, self.state.config
         if key == "task":
-            state.select_task(next(task for task in self._tasks if task.name == name))
+            state.select_task(next(task for task in state.peers if task.label == name))
         elif selection and config:
             space = selection.task.space
             column = columns.name_of(next(knob for knob in space.knobs if knob.name == name))

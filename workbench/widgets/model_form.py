@@ -1,0 +1,132 @@
+"""A model as fields: its file, and a size for each dimension that it leaves open."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+
+from workbench import wording
+from workbench.errors import InputError
+from workbench.models import ModelTasks, shapes, sources
+from workbench.models.extraction import extract_model
+from workbench.models.shapes import MissingSizesError
+from workbench.ops import fields
+from workbench.widgets import parts
+from workbench.widgets.upload import Upload
+
+
+@dataclass
+class Given:
+    """What `wb.Workbench` was called with."""
+
+    model: Any = ""
+    shapes: Mapping[str, Any] | None = None
+    params: Mapping[str, Any] | None = None
+
+    @property
+    def path(self) -> str:
+        return str(self.model) if isinstance(self.model, str | os.PathLike) else ""
+
+    @cached_property
+    def source(self) -> sources.Source:
+        return sources.open_model(self.model, self.params)
+
+
+class ModelForm:
+    def __init__(self, given: Given, on_change: Callable[[], None]) -> None:
+        self._given, self._on_change = given, on_change
+        hint = "path of an ONNX file" if given.path or given.model == "" else "given in Python"
+        path = ipywidgets.Text(given.path, placeholder=hint, continuous_update=False)
+        self._file = parts.Field("file", path, 330, "Press Enter to read it")
+        self._upload = parts.row(Upload(self._uploaded, self._file.complain), cls="wb-buttons")
+        self._made: dict[str, parts.Field] = {}  # Sizes are kept from one file to the next.
+        self._sizes: dict[str, parts.Field] = {}
+        self._problem = parts.Text("wb-whole-row")
+        self.widget = parts.row(cls="wb-fields")
+        self._lay_out()
+        parts.on_change(path, self._file_changed)
+
+    def _lay_out(self) -> None:
+        sizes = (field.widget for field in self._sizes.values())
+        self.widget.children = [self._file.widget, self._upload, *sizes, self._problem]
+
+    @property
+    def path(self) -> str:
+        """Windows copies a path with quotes around it."""
+        return str(self._file.value).strip().strip("\"'")
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.path and isinstance(self._given.model, str | os.PathLike)
+
+    @property
+    def shapes(self) -> dict[str, str]:
+        return {key: field.value for key, field in self._sizes.items() if field.value.strip()}
+
+    def _uploaded(self, path: Path) -> None:
+        self._file.control.value = str(path)
+
+    def _file_changed(self) -> None:
+        self._sizes = {}
+        self._lay_out()
+        self._on_change()
+
+    def job(self, target: str) -> Callable[[], ModelTasks]:
+        """Reads the model in the background, and shows its open dimensions on the way."""
+        path = self.path
+        self._problem.show()
+        for field in (self._file, *self._sizes.values()):
+            field.complain(None)
+
+        def work() -> ModelTasks:
+            source = sources.open_model(path) if path else self._given.source
+            with parts.LOCK:
+                if path == self.path:
+                    self._ask(source)
+                sizes = self.shapes
+            return extract_model(source, target, sizes)
+
+        return work
+
+    def _ask(self, source: sources.Source) -> None:
+        given, self._given.shapes = self._given.shapes, None
+        wanted, known = shapes.unknowns(source.inputs), {}
+        try:
+            known = shapes.known(source.inputs, given)
+        finally:  # Wrong shapes from Python can be put right in the fields.
+            for key in wanted.keys() - self._made.keys():
+                text = ipywidgets.Text(wording.shape(known.get(key, ())))
+                self._made[key] = parts.Field(key, text, 110, wanted[key])
+                parts.on_change(text, self._on_change)
+            self._sizes = {key: self._made[key] for key in wanted}
+            self._lay_out()
+
+    def complain(self, error: InputError) -> bool:
+        """Shows the error, if it is about the model."""
+        if isinstance(error, MissingSizesError):
+            for key in error.example.keys() & self._sizes.keys():
+                self._sizes[key].complain("needs a size")
+            problem = error.what
+        elif error.field in ("model", "shapes", "params"):
+            parts.set_class(self._file.widget, "wb-invalid", error.field == "model")
+            problem = error.problem
+        else:
+            return False
+        if problem.split()[0].isalpha():  # A file's name keeps its spelling.
+            problem = problem[0].upper() + problem[1:]
+        self._problem.show(parts.note(f"{problem.removesuffix('.')}."))
+        return True
+
+    def code(self, target: str) -> list[str]:
+        """Lines that end with `tasks`."""
+        model = (
+            f"model = {self.path!r}" if self.path else "# model is what you gave to wb.Workbench"
+        )
+        sizes = shapes.brief({key: fields.integers(text, 1) for key, text in self.shapes.items()})
+        more = f", shapes={sizes!r}" if sizes else ""
+        more += ", params=params" if self._given.params and not self.path else ""
+        return [model, f"tasks = wb.extract(model, {target!r}{more})"]
