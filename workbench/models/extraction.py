@@ -37,6 +37,8 @@ def extract(
     """
     if sources.is_model(op):
         return extract_model(op, target, shapes, params)
+    if isinstance(op, ModelTasks):
+        raise InputError("op", "these are a model's tasks already; to tune it, call tasks.tune()")
     extraction.check_op(op)
     if shapes is not None or params is not None:
         raise InputError("params" if shapes is None else "shapes", "are for a model, not an op")

@@ -87,6 +87,10 @@ class Outline:
         return f"{self.name} on {', '.join(shapes)}" if shapes else self.name
 
 
+def times(ratio: float) -> str:
+    return f"{ratio:,.{0 if ratio >= 10 else 2}f}×"
+
+
 def columns(layers: Sequence[Layer]) -> dict[str, list[str]]:
     """A table of layers as text, without the columns that nothing is known for yet."""
 
@@ -98,9 +102,7 @@ def columns(layers: Sequence[Layer]) -> dict[str, list[str]]:
 
     def gain(layer: Layer) -> str:
         seconds = layer.best and layer.best.seconds
-        return (
-            f"{layer.untuned_seconds / seconds:,.2f}×" if seconds and layer.untuned_seconds else ""
-        )
+        return times(layer.untuned_seconds / seconds) if seconds and layer.untuned_seconds else ""
 
     found = {
         "#": [str(one.number) for one in layers],

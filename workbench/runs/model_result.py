@@ -108,9 +108,10 @@ class ModelResult:
     def _change(self, before: float | None, after: float) -> str:
         if before is None:
             return "measured end to end, with no untuned time"
+        untuned = wording.duration(before)
         if before < CLEAR_WIN * after:
-            return f"no faster than untuned ({wording.duration(before)}), end to end"
-        return f"{before / after:,.2f}× as fast as untuned ({wording.duration(before)}), end to end"
+            return f"no faster than untuned ({untuned}), end to end"
+        return f"{layer.times(before / after)} as fast as untuned ({untuned}), end to end"
 
     @property
     def _verdict(self) -> str:
