@@ -85,7 +85,7 @@ def test_a_run_that_finds_nothing_exits_1(command):
         (f"kernel {SMALL} --target cpu --show sass", "no sass"),
         (f"tune {SMALL} --target cpu --trials 0", "--trials: needs a whole number"),
         (f"tune {SMALL} --target cpu --tuner best", "--tuner: unknown tuner"),
-        (f"survey {SMALL} --target cpu", "--target: a survey reads CUDA's compiler"),
+        (f"survey {SMALL} --target cpu", "--target: a survey is of GPU kernels"),
         ("report nowhere --out nowhere.html", "does not exist"),
         (f"tune {SMALL} --target opencl", "cannot run opencl"),
     ],

@@ -289,3 +289,10 @@ def test_tuning_for_another_machine_says_what_can_be_done(target, runs_folder, m
     with pytest.raises(wb.UnavailableError, match=r"build a file for the device.*\"cpu\""):
         wb.tune(CONV, target)
     assert not runs_folder.exists()
+
+
+def test_a_mali_space_can_be_surveyed():
+    run = wb.extract(wb.ops.dense("16x64", "64x64"), "mali")[0].survey(6, seed=0).wait()
+    assert (run.state, len(run.trials)) == ("finished", 6)
+    assert all(trial.figures["threads"] > 0 for trial in run.trials)
+    assert "Arm Mali GPU" in wb.charts.survey(run).layout.title.text

@@ -200,6 +200,11 @@ class Sweep:
     def _repr_html_(self) -> str:
         return markup.join(tag("p", self.caption), self._table())
 
+    def _ipython_display_(self, **_: Any) -> None:
+        from workbench.widgets import show_sweep
+
+        show_sweep(self)
+
     def __repr__(self) -> str:
         return f"<Sweep of {self.field} over {self.values} on {self.benches[0].device}>"
 

@@ -1,5 +1,6 @@
 """Runs and kernels as plotly figures. Nothing here needs a notebook."""
 
+from workbench.charts.bench_figures import bench, sweep
 from workbench.charts.comparing_figures import compare, predictions
 from workbench.charts.device_figures import occupancy, roofline
 from workbench.charts.heatmap_figure import heatmap
@@ -11,6 +12,7 @@ from workbench.charts.scatter_figure import scatter
 from workbench.charts.tiling_figure import tiling
 
 __all__ = [
+    "bench",
     "compare",
     "failures",
     "heatmap",
@@ -22,5 +24,6 @@ __all__ = [
     "roofline",
     "scatter",
     "survey",
+    "sweep",
     "tiling",
 ]

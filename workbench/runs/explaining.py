@@ -37,7 +37,7 @@ def facts(task: Task, kernel: Kernel, trial: Trial | None = None) -> list[Fact]:
         return _on_a_cpu(kernel) if task.target.kind == "llvm" else []
     card = card_of(task, trial)
     found = [
-        _block(launch),
+        _block(launch) if launch.kind == "cuda" else None,
         _work(kernel, launch),
         _memory(kernel, launch),
         _registers(launch),

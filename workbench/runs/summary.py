@@ -17,7 +17,7 @@ def caption(run: Run) -> str:
     task = run.tasks[0]
     device = f"measured on {run.device}" if run.device else None
     if run.is_survey:
-        device = f"compiled for {task.target.arch}, nothing timed"
+        device = f"compiled for {task.target.arch or task.target.label}, nothing timed"
     return " · ".join(filter(None, [run._header.subject, method(run), device]))
 
 

@@ -81,7 +81,7 @@ class Task:
         within: Mapping[str, Any] | None = None,
         out: str | os.PathLike[str] | None = None,
     ) -> Run:
-        """Compiles random configs of a CUDA task, with no GPU and no times. Returns at once."""
+        """Compiles random configs of a GPU task, with no GPU and no times. Returns at once."""
         from workbench.tuning import surveying
 
         return surveying.survey(self, samples, seed, within, out)

@@ -13,7 +13,7 @@ from workbench.runs import Run, Trial, events, writer
 from workbench.runs.header import MANUAL, Budget, Header
 from workbench.space import Config
 from workbench.targets.device import Device
-from workbench.tasks import Task
+from workbench.tasks import Task, extraction
 from workbench.tuning import session
 from workbench.tuning.referee import Referee
 
@@ -43,7 +43,7 @@ def own_task(run: Run, task: Task) -> Task | None:
 
 def measure(run: Run | None, task: Task, values: int | Mapping[str, Any]) -> tuple[Run, Trial]:
     """With no run, starts one. Returns once the trial is stored and, if it leads, checked."""
-    config, devices = task.space.config(values), session.devices_for([task], None)
+    config, devices = task.space.config(values), extraction.devices_for(task.op, task.target, None)
     if run and (problem := obstacle(run, task, devices[0].name)):
         raise InputError("run", problem)
     if devices[0].kind == "cuda":

@@ -23,14 +23,11 @@ from workbench.runs.writer import Writer
 from workbench.space import Config
 from workbench.space.region import Region
 from workbench.targets import host
-from workbench.targets.device import Device, local_devices
+from workbench.targets.device import Device
 from workbench.tasks import Task, extraction
 from workbench.tuning import experience
 from workbench.tuning.options import Options
 from workbench.tuning.referee import Referee
-
-# Checking holds the tensors several times over, and numpy's copies of them in float64.
-_CHECK_MEMORY_FACTOR = 8
 
 
 def tune(
@@ -72,20 +69,11 @@ def start(tasks: Sequence[Task], **given: Any) -> Run:
     options = Options.of(given)
     budget, described = options.budget, [task._for_engine() for task in tasks]
     regions = [Region.of(task.space, options.within) for task in tasks]
-    devices = devices_for(tasks, options.gpus)
+    devices = extraction.devices_for(tasks[0].op, tasks[0].target, options.gpus)
     known = options.tuner, devices[0].name, budget, time.time(), options.seed, versions()
     header = Header(tuple(tasks), *known, within=regions[0].narrowed)
     warm = options.warm_start and options.tuner == "fast"
     return Session(writer.create(header, options.out), described, regions, devices, warm).begin()
-
-
-def devices_for(tasks: Sequence[Task], gpus: Sequence[int] | None) -> list[Device]:
-    devices = local_devices(tasks[0].target, gpus)
-    if op := tasks[0].op:
-        extraction.check_size(op, devices[0].memory_bytes, devices[0].name)
-        room = host.memory_bytes() // _CHECK_MEMORY_FACTOR
-        extraction.check_size(op, room, "part of this machine's memory that checking leaves them")
-    return devices
 
 
 def as_in_relay(task: Task) -> Task:

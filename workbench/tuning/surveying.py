@@ -33,8 +33,8 @@ def survey(
     within: Mapping[str, Any] | None,
     out: str | os.PathLike[str] | None,
 ) -> Run:
-    if task.target.kind != "cuda":
-        raise InputError("target", "a survey reads CUDA's compiler; name a card, such as t4")
+    if not task.target.is_gpu:
+        raise InputError("target", "a survey is of GPU kernels; name a GPU, such as t4 or mali")
     if (samples := positive("samples", samples, int)) > MAX_SAMPLES:
         raise InputError("samples", f"at most {MAX_SAMPLES:,}, not {samples:,}")
     seed, region = options.seed_from(seed), Region.of(task.space, within)
@@ -66,7 +66,8 @@ class _Survey:
         error = None
         try:
             with notices.sent_to(self.run._say), contextlib.suppress(client.CancelledError):
-                self._scope.call("prepare_cuda")
+                if self.run.tasks[0].target.kind == "cuda":
+                    self._scope.call("prepare_cuda")
                 self.run._say(None)
                 self.run._start_clock()
                 with contextlib.closing(Measurer([], host.cores())) as measurer:

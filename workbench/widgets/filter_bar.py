@@ -62,7 +62,7 @@ class FilterBar:
         )
         survey = controls.button("Survey here", "survey", title=title, enabled=free)
         tune = controls.button("Tune only here", "tune", title=title, enabled=free)
-        return join(tune, survey if task.target.kind == "cuda" else None)
+        return join(tune, survey if task.target.is_gpu else None)
 
     def _act(self, key: str, value: str | None) -> None:
         state, chosen = self._state, self._state.filter

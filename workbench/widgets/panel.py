@@ -14,7 +14,7 @@ from workbench.models import ModelTasks, sources
 from workbench.ops import Op
 from workbench.runs import Run, Trial, reader, replay
 from workbench.runs.header import Budget
-from workbench.targets import presets
+from workbench.targets import presets, spelling
 from workbench.targets.device import local_devices
 from workbench.tasks import Task, extract, extraction, resolving
 from workbench.tasks.task import DEFAULT_SAMPLES
@@ -49,7 +49,7 @@ class Workbench:
         client.start()
         self._tasks: list[Task] | None = None  # None while they are being extracted.
         self._tune_when_ready = self._listing = False
-        self._form = Form(op, str(target or resolving.default_target()), self._edited)
+        self._form = Form(op, spelling.text_of(target or resolving.default_target()), self._edited)
         self._extraction = Latest(self._extracted, self._refuse, self._remark)
         self._view = RunView(self._update_buttons, self._start_within, self._code, self._open)
         self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
@@ -239,7 +239,7 @@ class Workbench:
         parts.set_visible(self._bench, not self._form.model)
         noted = [] if self._form.model else self._chosen
         self._notes.show(task_notes.html(self.op, noted, state.implementations))
-        parts.set_visible(self._survey, any(task.target.kind == "cuda" for task in self.tasks))
+        parts.set_visible(self._survey, any(task.target.is_gpu for task in self.tasks))
 
     def _code(self) -> tuple[list[str], list[str]]:
         op, target = self._form.op, self._form.target

@@ -183,4 +183,4 @@ class RunView:
             return False
         if selection.index is None:
             return not self.state.busy or bool(self.state.run and self.state.run.is_survey)
-        return selection.task.target.kind == "cuda" or selection.trial is None
+        return selection.task.target.is_gpu or selection.trial is None

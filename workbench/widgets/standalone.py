@@ -1,12 +1,14 @@
-"""The live views of a run or a race that was started from Python."""
+"""The live views of a run, a race or a sweep that was started from Python."""
 
 import threading
 from collections.abc import Mapping
 from typing import Any
 
-from IPython.display import display
+from IPython.display import HTML, display
 
 from workbench import notebook
+from workbench.benching import Sweep
+from workbench.charts import bench_figures
 from workbench.errors import WorkbenchError
 from workbench.runs import Run
 from workbench.runs.header import Budget
@@ -64,6 +66,17 @@ def show_run(run: Run) -> None:
     shown = _Standalone(run)
     shown.view.snapshots.update(run, final=True)
     shown.view.snapshots.display(shown.widget)
+
+
+def show_sweep(swept: Sweep) -> None:
+    if notebook.shell() is None:
+        print(repr(swept))
+        return
+    chart = plot.Plot("sweep")
+    chart.show(bench_figures.sweep_spec(swept))
+    display(parts.root(chart))
+    plot.send_plotly()
+    display(HTML(swept._repr_html_()))  # Plain HTML, so that a saved notebook keeps the times.
 
 
 def show_race(race: Race) -> None:
