@@ -173,10 +173,13 @@ class Run:
         if not isinstance(task, Task):
             named: Task = TaskList(self.tasks)[str(task)]
             return named
-        for one in self.tasks:
-            if one.same_as(task):
-                return one
+        if own := self._own(task):
+            return own
         raise InputError("task", f"this run did not tune {task.name} for {task.op}")
+
+    def _own(self, task: Task) -> Task | None:
+        """The run's own copy of a task."""
+        return next((one for one in self._header.tasks if one.same_as(task)), None)
 
     def to_dataframe(self) -> pandas.DataFrame:
         """One row for each trial, with a column for each knob and figure. Needs pandas."""

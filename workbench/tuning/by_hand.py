@@ -27,18 +27,13 @@ def obstacle(run: Run, task: Task, device: str) -> str | None:
         return f"{kind}; task.measure(config) starts a new run"
     if run.model:
         return "a model's run ends with its check; task.measure(config) starts a new run"
-    if own_task(run, task) is None:
+    if run._own(task) is None:
         return f"this run did not tune {task.name} for {task.op} on {task.target}"
     if run.device not in (None, device):
         return f"its times are from the {run.device}, and this machine has the {device}"
     if run.running and run._offer is None:
         return "your own tuner is still writing to it"
     return None
-
-
-def own_task(run: Run, task: Task) -> Task | None:
-    """The run's own copy of a task."""
-    return next((one for one in run.tasks if one.same_as(task)), None)
 
 
 def measure(run: Run | None, task: Task, values: int | Mapping[str, Any]) -> tuple[Run, Trial]:
@@ -56,7 +51,7 @@ def measure(run: Run | None, task: Task, values: int | Mapping[str, Any]) -> tup
         started, versions = time.time(), session.versions()
         header = Header((task,), MANUAL, devices[0].name, Budget(), started, None, versions)
         return _add(writer.create(header), task, config, outcome, devices)
-    task = own_task(run, task) or task
+    task = run._own(task) or task
     with run._adding:
         if (offer := run._offer) and (trial := offer(task, config, outcome)):
             return run, trial

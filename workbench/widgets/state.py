@@ -86,8 +86,7 @@ class State:
     def task(self) -> Task | None:
         """The task whose knobs are shown and filtered on: the run's own copy, if it has one."""
         task = self.filter.task or (self.selection.task if self.selection else None)
-        own = self.run.tasks if self.run and task else ()
-        return next((one for one in own if task and one.same_as(task)), task)
+        return (self.run._own(task) if self.run and task else None) or task
 
     @property
     def frame(self) -> Frame:

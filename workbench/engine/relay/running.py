@@ -20,7 +20,7 @@ from workbench.ops import comparison
 from workbench.targets.device import Device
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     modules: list[tvm.runtime.Module]  # Called in turn. Only GPU kernels come in several.
     function: str
     arguments: list[tvm.nd.NDArray]
@@ -36,16 +36,16 @@ class _CpuTimer:
     name = "wall-clock"
     most_calls = 100_000
 
-    def warm_up(self, launch: _Call) -> None:
+    def warm_up(self, launch: Call) -> None:
         launch.bind()()
 
-    def sample(self, launch: _Call, calls: int, repeats: int) -> list[float]:
+    def sample(self, launch: Call, calls: int, repeats: int) -> list[float]:
         (module,) = launch.modules
         evaluate = module.time_evaluator(launch.function, tvm.cpu(), calls, repeats)
         return list(evaluate(*launch.arguments).results)
 
 
-class _Bench:
+class _Opened:
     """One device, opened once."""
 
     def __init__(self, device: Device) -> None:
@@ -78,13 +78,13 @@ class _Bench:
         ):
             yield
 
-    def _launch(self, call: _Call) -> object:
+    def _launch(self, call: Call) -> object:
         return call if self.device.kind == "cpu" else call.bind()
 
-    def run_once(self, call: _Call) -> None:
+    def run_once(self, call: Call) -> None:
         self._timer.warm_up(self._launch(call))
 
-    def time(self, call: _Call, scope: str, fastest: float | None) -> Timing:
+    def time(self, call: Call, scope: str, fastest: float | None) -> Timing:
         launch, windows = self._launch(call), timing.WINDOWS[self.device.kind]
         samples, timer = timing.take(self._timer, launch, windows, fastest or math.inf)
         where = f" #{self.device.ordinal}" if self.device.ordinal else ""
@@ -92,15 +92,15 @@ class _Bench:
 
 
 @cache
-def _bench(device: Device) -> _Bench:
+def opened(device: Device) -> _Opened:
     try:
-        return _Bench(device)
+        return _Opened(device)
     except (tvm.TVMError, RuntimeError) as error:
         raise UnavailableError(f"Cannot open the {device.name}. {wire.cause(error)}") from None
 
 
 def open_device(device: wire.Message) -> wire.Message:
-    _bench(Device(**device))
+    opened(Device(**device))
     return {}
 
 
@@ -108,7 +108,7 @@ def open_device(device: wire.Message) -> wire.Message:
 _faulted: list[Exception] = []
 
 
-def _failure(error: Exception) -> wire.Message:
+def failure(error: Exception) -> wire.Message:
     _faulted.append(error)
     return Outcome(State.RUN_ERROR, wire.cause(error)).to_dict()
 
@@ -116,17 +116,17 @@ def _failure(error: Exception) -> wire.Message:
 def run_kernel(
     device: wire.Message, built: wire.Message, seconds: float, fastest: float | None
 ) -> wire.Message:
-    bench = _bench(Device(**device))
+    bench = opened(Device(**device))
     try:
         arguments = [bench.tensor(i, *tensor) for i, tensor in enumerate(built["tensors"])]
-        call = _Call(
+        call = Call(
             [tvm.runtime.load_module(path) for path in built["libraries"]], "main", arguments
         )
         call.bind()  # A module with no library is compiled here, before the clock starts.
         with bench.alone(seconds):
             return Outcome(State.OK, timing=bench.time(call, "kernel", fastest)).to_dict()
     except Exception as error:
-        return _failure(error)
+        return failure(error)
 
 
 @lru_cache(maxsize=1)
@@ -138,27 +138,27 @@ def _example(op: ops.Op) -> tuple[dict[str, np.ndarray], np.ndarray]:
 def run_op(
     device: wire.Message, built: wire.Message, seconds: float, op: wire.Message
 ) -> wire.Message:
-    bench, whole = _bench(Device(**device)), ops.unpack(op)
+    bench, whole = opened(Device(**device)), ops.unpack(op)
     with bench.alone(0):  # Runners are never paused, so this must not overlap another's timing.
         inputs, expected = _example(whole)
     try:
-        executor = _executor(built, bench.handle)
+        executor = executor_of(built, bench.handle)
         executor.set_input(**{name: inputs[name] for name in built["inputs"]})
         output = executor.get_output(0)
         unwritten = np.iinfo(output.dtype).min if "int" in output.dtype else np.nan
         output.copyfrom(np.full(output.shape, unwritten, output.dtype))
-        call = _Call([executor.module], "run", [])
+        call = Call([executor.module], "run", [])
         with bench.alone(seconds):
             bench.run_once(call)
             if problem := comparison.mismatch(whole, output.numpy(), expected):
                 return Outcome(State.WRONG, problem).to_dict()
             took = bench.time(call, "op", None)
     except Exception as error:
-        return _failure(error)
+        return failure(error)
     return Outcome(State.OK, timing=took).to_dict()
 
 
-def _executor(built: wire.Message, device: Any) -> graph_executor.GraphModule:
+def executor_of(built: wire.Message, device: Any) -> graph_executor.GraphModule:
     library = tvm.runtime.load_module(built["library"])
     executor = graph_executor.create(built["graph"], library, device)
     executor.set_input(**tvm.runtime.load_param_dict_from_file(built["constants"]))

@@ -31,7 +31,7 @@ def _outputs(executor: Any) -> list[np.ndarray]:
 
 
 def _loaded(built: wire.Message, device: Any, inputs: Sequence[wire.Message]) -> Any:
-    executor = running._executor(built, device)
+    executor = running.executor_of(built, device)
     for name, values in agreement.sample_inputs(inputs).items():
         if executor.get_input_index(name) >= 0:  # A build drops an input that nothing reads.
             executor.set_input(name, values)
@@ -84,25 +84,25 @@ def run_model(
     device: wire.Message, built: wire.Message, inputs: list[wire.Message], out: str
 ) -> wire.Message:
     """Times a build, and leaves its outputs in `out`."""
-    bench = running._bench(Device(**device))
+    bench = running.opened(Device(**device))
     try:
         executor = _loaded(built, bench.handle, inputs)
-        call = running._Call([executor.module], "run", [])
+        call = running.Call([executor.module], "run", [])
         with bench.alone(RUN_SECONDS):
             bench.run_once(call)
             _save(out, _outputs(executor))
             return Outcome(State.OK, timing=bench.time(call, "model", None)).to_dict()
     except Exception as error:
-        return running._failure(error)
+        return running.failure(error)
 
 
 def time_in_turn(
     device: wire.Message, builds: list[wire.Message], inputs: list[wire.Message]
 ) -> list[wire.Message]:
     """The builds take turns, so that a busy moment cannot favour one."""
-    bench = running._bench(Device(**device))
+    bench = running.opened(Device(**device))
     executors = [_loaded(built, bench.handle, inputs) for built in builds]
-    calls = [running._Call([executor.module], "run", []) for executor in executors]
+    calls = [running.Call([executor.module], "run", []) for executor in executors]
     with bench.alone(RUN_SECONDS):
         rounds = [[bench.time(call, "model", math.inf) for call in calls] for _ in range(_ROUNDS)]
     best = (min(timings, key=lambda one: one.seconds) for timings in zip(*rounds, strict=True))
