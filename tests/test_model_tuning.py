@@ -164,7 +164,7 @@ def test_newer_forms_that_tvm_would_misread():
         node("Gelu", ["p"], ["rough"], approximate="tanh"),
         node("Sub", ["rough", "exact"], ["gap"]),
         node("Add", ["gap", "floor"], ["raised"]),
-        node("ReduceMax", ["raised", "axes"], ["y"]),
+        node("ReduceMin", ["raised", "axes"], ["y"]),
         dims=(3, 4, 8),
         opset=20,
         axes=[-1, -2],
