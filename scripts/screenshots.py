@@ -42,6 +42,17 @@ def main() -> None:
         page.wait_for_selector(".wb-proof")
         capture("kernel", ".wb-root")
 
+        lab.theme("Light")
+        lab.field("op").select_option("dense")
+        lab.field("target").select_option("This CPU")
+        page.wait_for_selector(".wb-tasks >> text=dense_pack")
+        lab.field("seconds").fill("10")
+        lab.press("Tune")
+        page.wait_for_selector(".wb-status >> text=finished")
+        lab.press("Bench")
+        page.wait_for_selector(".wb-bench >> text=measured on")
+        capture("bench", ".wb-root")
+
 
 if __name__ == "__main__":
     main()

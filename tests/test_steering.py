@@ -60,7 +60,7 @@ def test_a_survey_of_a_whole_space_gives_no_interval():
 
 
 def test_a_survey_refuses_what_it_cannot_do(conv_task, cuda_task, runs_folder):
-    with pytest.raises(wb.InputError, match="CUDA"):
+    with pytest.raises(wb.InputError, match="of GPU kernels"):
         conv_task.survey()
     for samples in (0, "many", 10**9):
         with pytest.raises(wb.InputError, match="samples"):
