@@ -197,6 +197,20 @@ def test_shapes_that_fit_another_reading_come_with_a_fix(name, data, weight, giv
     assert caught.value.fix == wb.ops.OPS[name](data, weight, **given | fix)
 
 
+def test_a_valid_op_with_an_unlikely_window_gets_a_notice(capsys):
+    wb.extract(wb.ops.conv2d("1x3x224x224", "3x3x3x64"), "t4")
+    assert "really 3×64? These look like NCHW and HWIO" in capsys.readouterr().err
+    wb.extract(wb.ops.conv2d("1x3x224x224", "3x3x1x7"), "t4")
+    assert capsys.readouterr().err == ""
+
+
+def test_slips_in_a_call_are_named():
+    with pytest.raises(TypeError, match="Did you mean strides"):
+        wb.ops.conv2d("1x4x8x8", "8x4x3x3", stride=2)
+    with pytest.raises(wb.InputError, match=r"not an array; pass its \.shape"):
+        wb.ops.dense(np.ones((2, 4)), np.ones((3, 4)))
+
+
 def test_a_plain_mismatch_gets_no_far_fetched_fix():
     with pytest.raises(wb.InputError) as caught:
         wb.ops.conv2d("1x64x56x56", "64x32x3x3")

@@ -60,11 +60,13 @@ def test_a_wrong_result_is_marked_and_cannot_win_until_the_op_is_declared_again(
 
 
 def test_an_op_with_no_template_can_still_be_timed():
-    @wb.ops.register
-    class Softmax(wb.ops.Op):
-        name = "softmax"
+    class Elementwise(wb.ops.Op):
         scores = wb.ops.tensor("4x16")
         output_shape = property(lambda self: self.scores)
+
+    @wb.ops.register
+    class Softmax(Elementwise):
+        name = "softmax"
 
         def in_relay(self, relay, scores):
             return relay.nn.softmax(scores)

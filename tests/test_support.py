@@ -67,6 +67,13 @@ def test_an_op_with_no_template_says_what_has_one():
     assert caught.value.fix == wb.ops.conv2d("1x8x1x32", "8x8x1x3", padding=(0, 1))
 
 
+def test_the_sums_that_relay_adds_for_int8_are_not_taken_for_the_op():
+    op = wb.ops.conv2d("1x8x8x8", "3x3x8x8", layout="NHWC", dtype="int8")
+    assert [one.name for one in wb.implementations(op, "avx2") if one.applies] == [
+        "conv2d_nhwc.x86"
+    ]
+
+
 def test_a_template_that_fails_only_untuned_is_still_a_task():
     (task,) = wb.extract(wb.ops.conv2d("1x32x32x3", "3x3x3x4", 1, "SAME", layout="NHWC"), "mali")
     assert "cannot build it untuned" in task.note

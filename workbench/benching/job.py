@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from workbench import ops, wording
 from workbench.benching import saved
-from workbench.benching.results import PYTORCH, TUNED, UNTUNED, Bench, Row
+from workbench.benching.results import PYTORCH, STOPPED, TUNED, UNTUNED, Bench, Row
 from workbench.engine import client, pytorch
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome, State
@@ -57,7 +57,7 @@ class Job:
             self.stop()
             for bench in self.benches:
                 bench.rows[:] = [
-                    row if row.timing or row.reason else dataclasses.replace(row, reason="stopped")
+                    row if row.timing or row.reason else dataclasses.replace(row, reason=STOPPED)
                     for row in bench.rows
                 ]
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas
 
 UNTUNED, TUNED, PYTORCH = "untuned", "tuned", "pytorch"
+STOPPED = "stopped"
 COLUMNS = ("implementation", "time", "spread", "GFLOP/s", "numpy", "")
 COLOURS = {UNTUNED: "#2b8fd0", TUNED: "#d55e00", PYTORCH: "#8a8a8a"}
 
@@ -62,7 +63,7 @@ class Row:
 
     @property
     def cells(self) -> tuple[str, ...]:
-        waiting = "…" if self.reason is None else "none"
+        waiting = {None: "…", STOPPED: STOPPED}.get(self.reason, "none")
         return (
             self.label,
             wording.duration(self.seconds) if self.seconds else waiting,
@@ -188,7 +189,7 @@ class Sweep:
         found: dict[str, str] = {}
         for value, bench in self:
             for row in bench:
-                if row.reason and row.label in self.series:
+                if row.reason not in (None, STOPPED) and row.label in self.series:
                     found.setdefault(row.label, f"{row.label} at {value}: {row.reason}")
         return list(found.values())
 

@@ -31,8 +31,8 @@ def sweep(result: Sweep, y: str = "seconds") -> go.Figure:
 
 
 def _unit(rows: Iterable[Row | None]) -> tuple[str, float]:
-    shortest = min(row.seconds for row in rows if row and row.seconds)
-    return ("µs", 1e6) if shortest < 1e-3 else ("ms", 1e3)
+    longest = max(row.seconds for row in rows if row and row.seconds)
+    return ("µs", 1e6) if longest < 5e-3 else ("ms", 1e3)
 
 
 def bench_spec(result: Bench) -> style.Spec:

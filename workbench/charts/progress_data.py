@@ -77,8 +77,9 @@ def collect(run: Run, x: str = "trial") -> Progress:
 
 def _of_model(run: Run, model: ModelResult, x: str) -> Progress:
     """Trials of different layers meet on one scale: what the model would take with each."""
-    dots, scale, start = Points(), 1e3, model._estimate({})
-    chart = Progress(AXES[x], "ms", start and start * scale, {"with one trial's kernel": dots})
+    dots, start = Points(), model._estimate({})
+    unit, scale = ("µs", 1e6) if start and start < 2e-3 else ("ms", 1e3)
+    chart = Progress(AXES[x], unit, start and start * scale, {"with one trial's kernel": dots})
     chart.scale, chart.after = scale, model.after and model.after * scale
     chart.y_title = "estimated model time" if model.before else "estimated time in tunable layers"
     chart.best_name = "estimate, with each layer's best"

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import math
+import os
 import socket
 import sys
 import time
@@ -38,6 +39,9 @@ class _WallClock:
 
 def load(device: wire.Message) -> str:
     """Returns PyTorch's version."""
+    # Pinned, as TVM's threads are. Two that share a core spin on each other for milliseconds.
+    os.environ.setdefault("OMP_PROC_BIND", "true")
+    os.environ.setdefault("OMP_PLACES", "cores")
     torch = importlib.import_module("torch")
     if device["kind"] == "cuda" and not torch.cuda.is_available():
         raise UnavailableError(f"PyTorch {torch.__version__} cannot use this GPU")

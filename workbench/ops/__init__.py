@@ -38,5 +38,6 @@ batch_matmul = BatchMatmul
 
 def __getattr__(name: str) -> type[Op]:
     if name not in OPS:
-        raise AttributeError(f"wb.ops has no {name!r}. The ops are {', '.join(OPS)}.")
+        kinds = "Depthwise and grouped ones are conv2d with groups."
+        raise AttributeError(f"wb.ops has no {name!r}. The ops are {', '.join(OPS)}. {kinds}")
     return OPS[name]

@@ -35,6 +35,12 @@ class Op(ABC):
     name: ClassVar[str]
     dtype: str = "float32"
 
+    def __new__(cls: type[Self], *_: Any, **named: Any) -> Self:
+        for name in named.keys() - cls.__dataclass_fields__.keys():
+            known = wording.unknown("field", name, (field.name for field in cls.fields()))
+            raise TypeError(f"{cls.name}() got an {known}")
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         for field in self.fields():
             object.__setattr__(self, field.name, field.read(getattr(self, field.name)))
@@ -124,6 +130,10 @@ class Op(ABC):
 
     def _with_hint(self, error: InputError) -> InputError:
         return error
+
+    def _doubt(self) -> str | None:
+        """For fields that fit together, but probably not as they were meant."""
+        return None
 
     def _variant(self: Self, **changes: Any) -> Self | None:
         """This op with some fields changed, if that makes sense."""

@@ -60,6 +60,8 @@ def shape(example: str) -> Callable[[Any], tuple[int, ...]]:
     rank = len(example.split("x"))
 
     def parse(value: Any) -> tuple[int, ...]:
+        if getattr(value, "ndim", 1) > 1:
+            raise ValueError(f"needs a shape, such as {example}, not an array; pass its .shape")
         dims = integers(value, least=1)
         if len(dims) != rank:
             raise ValueError(f"needs {rank} sizes, such as {example}, but has {len(dims)}")

@@ -35,9 +35,9 @@ def register(kind: Kind) -> Kind:
         raise InputError("op", f"the name {name} is taken; choose another")
     if inspect.isabstract(kind):
         raise InputError("op", f"{name} must define {', '.join(sorted(kind.__abstractmethods__))}")
-    if "__dataclass_fields__" not in vars(kind):
-        _annotate_fields(kind)
-        dataclasses.dataclass(frozen=True, repr=False)(kind)
+    for owner in reversed(kind.__mro__):
+        if "__dataclass_fields__" not in vars(owner) and (_annotate(owner) or owner is kind):
+            dataclasses.dataclass(frozen=True, repr=False)(owner)
     for field in dataclasses.fields(kind):
         if "parse" not in field.metadata:
             makers = "wb.ops.tensor, number, choice or flag"
@@ -48,12 +48,14 @@ def register(kind: Kind) -> Kind:
     return kind
 
 
-def _annotate_fields(kind: type) -> None:
-    """A dataclass sees only what is annotated, and a notebook's author may not annotate."""
+def _annotate(kind: type) -> bool:
+    """Whether it declares fields. A dataclass sees those only if they are annotated."""
     declared = [n for n, value in vars(kind).items() if isinstance(value, dataclasses.Field)]
-    given = inspect.get_annotations(kind)
-    given.pop("name", None)
-    kind.__annotations__ = dict.fromkeys(declared, Any) | given
+    if declared:
+        given = inspect.get_annotations(kind)
+        given.pop("name", None)
+        kind.__annotations__ = dict.fromkeys(declared, Any) | given
+    return bool(declared)
 
 
 def from_dict(values: Mapping[str, Any]) -> Op:

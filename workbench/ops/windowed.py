@@ -7,6 +7,7 @@ import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+from workbench import wording
 from workbench.errors import InputError
 from workbench.ops import declaring, layer
 from workbench.ops.base import Op, Shape, changed
@@ -113,7 +114,8 @@ class Windowed(layer.Layer):
     def _place_of(self, axis: str) -> str:
         return ("first", "second", "third", "fourth", "fifth")[self.weight_order.index(axis)]
 
-    def _with_hint(self, error: InputError) -> InputError:
+    def _likeliest_reading(self) -> Windowed | None:
+        """In a wrong layout, an image's side or the filters are taken for the window's size."""
         options = {field.name: field.options for field in self.fields()}
         layouts = sorted(options["layout"], key=lambda layout: layout != self.layout)
         readings = (
@@ -121,14 +123,25 @@ class Windowed(layer.Layer):
             for weight_layout in options["weight_layout"]
             for layout in layouts
         )
-        # In a wrong layout, an image's side is taken for the size of the kernel.
-        likely = (one for one in readings if one and max(one.window) <= max(*one.image, 3))
-        if meant := min(likely, key=lambda one: max(one.window), default=None):
-            fields = [name for name in ("layout", "weight_layout") if _differs(self, meant, name)]
-            advice = " and ".join(f"{name} to {getattr(meant, name)}" for name in fields)
-            hint = f"These look like {meant.layout} and {meant.weight_order}: set {advice}"
-            if max(meant.window) <= max(self.window):
-                return InputError(error.field, f"{error.problem}. {hint}", meant)
+        largest = max(self.window)
+        likely = (r for r in readings if r and max(r.window) <= min(max(*r.image, 3), largest))
+        return min(likely, key=lambda one: max(one.window), default=None)
+
+    def _advice(self, meant: Windowed) -> str:
+        names = (n for n in ("layout", "weight_layout") if getattr(self, n) != getattr(meant, n))
+        changes = " and ".join(f"{name} to {getattr(meant, name)}" for name in names)
+        return f"These look like {meant.layout} and {meant.weight_order}: set {changes}"
+
+    def _doubt(self) -> str | None:
+        lopsided = max(self.window) >= 5 * min(self.window) > 5
+        meant = self._likeliest_reading() if lopsided else None
+        if meant is None or len(set(meant.window)) > 1:
+            return None
+        return f"Is the window really {wording.shape(self.window)}? {self._advice(meant)}."
+
+    def _with_hint(self, error: InputError) -> InputError:
+        if meant := self._likeliest_reading():
+            return InputError(error.field, f"{error.problem}. {self._advice(meant)}", meant)
         if self.groups == 1 and (meant := self._variant(groups=self.channels)):
             hint = f"For a depthwise convolution, set groups to {self.channels}"
             return InputError(error.field, f"{error.problem}. {hint}", meant)
@@ -178,7 +191,3 @@ class Windowed(layer.Layer):
     def _relatives(self) -> dict[str, Op]:
         other = f"NC{self.axes}" if self.channels_last else f"N{self.axes}C"
         return {f"in {other}": self.in_layout(other), **super()._relatives()}
-
-
-def _differs(given: Windowed, meant: Windowed, name: str) -> bool:
-    return bool(getattr(given, name) != getattr(meant, name))

@@ -41,8 +41,8 @@ def implementations(op: Op, target: object = None) -> ImplementationList:
     except EngineError as error:
         problem = f"TVM cannot lower {op} for {resolved.label} ({error})."
         raise alternatives.refusal(op, resolved, problem) from None
-    if lack := conditions.lacks_dp4a(op, resolved):
-        notices.notify(lack)
+    if remarks := list(filter(None, [op._doubt(), conditions.lacks_dp4a(op, resolved)])):
+        notices.notify(" ".join(remarks))
     return ImplementationList(found)
 
 
@@ -68,12 +68,9 @@ def _no_template(op: Op, target: Target, found: list[Implementation]) -> str:
     for one in found:
         if one._in_relay and one.reason != offers.NO_KNOBS:
             return f"{problem}: it offers {one.name}, but that {one.reason}."
-    names = ", ".join(one.name for one in found if one.applies)
-    return (
-        f"{problem}: it uses {names}, which has no knobs. Bench times that."
-        if names
-        else problem + "."
-    )
+    if not (names := ", ".join(one.name for one in found if one.applies)):
+        return f"{problem}."
+    return f"{problem}: it uses {names}, which has no knobs. Bench can time that where it runs."
 
 
 def check_op(op: object) -> None:

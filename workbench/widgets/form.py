@@ -66,6 +66,7 @@ class Form:
         self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
         self._made: dict[type[ops.Op], dict[str, parts.Field]] = {}
+        self._latest: dict[type[ops.Op], ops.Op] = {}  # To come back to.
         self._shapes = parts.row(cls="wb-fields")
         self._fix: ops.Op | None = None
         self._advice = parts.Clickable(lambda _key, _value: self.set(self._fix))
@@ -86,7 +87,8 @@ class Form:
         parts.on_change(field.control, lambda: None if self._filling else action())
 
     def _change_kind(self) -> None:
-        self.set(None if self.model else _first(self._kinds[self._kind.value]))
+        kind = self._kinds.get(self._kind.value)
+        self.set(kind and (self._latest.get(kind) or _first(kind)))
 
     @cached_property
     def _model_form(self) -> ModelForm:
@@ -170,6 +172,8 @@ class Form:
         except InputError as error:
             if not self.complain(error):
                 self._advice.show(parts.note(str(error)))
+        if self.op:
+            self._latest[kind] = self.op
         self._preset.control.value = next(
             (n for n, p in ops.PRESETS.items() if p == self.op), _CUSTOM
         )

@@ -318,10 +318,11 @@ class Workbench:
 
     def _open(self, run: Run) -> None:
         """Shows a saved run, and sets the form to its op and target."""
-        op = None if run.model else run.tasks[0].op
-        self._view.show_run(run, form_will_follow=op is not None)
-        if op:
-            self._form.set(op, resolving.name_of(run.tasks[0].target))
+        if run.model or (op := run.tasks[0].op) is None:
+            self._view.show_beside_form(run)
+            return
+        self._view.show_run(run, form_will_follow=True)
+        self._form.set(op, resolving.name_of(run.tasks[0].target))
 
     def _show_cuda(self) -> None:
         if not (self._tasks and self._tasks[0].target.kind == "cuda"):

@@ -49,6 +49,7 @@ class RunView:
         self._run: Run | None = None  # Shown, or put aside.
         self._subject: object = None  # The op and the target that the form last gave.
         self._subject_of_run: object = None
+        self._unlike_form: Run | None = None  # Opened, though the form cannot be set to it.
         self._makers: dict[str, Callable[[State], Page]] = {
             "Progress": ProgressPage,
             "Explore": ExplorePage,
@@ -130,6 +131,12 @@ class RunView:
             self._adopt(run, form_will_follow)
             self.open_tab("Progress")
 
+    def show_beside_form(self, run: Run) -> None:
+        """It stays until the form changes."""
+        same = (run._header.model, run.tasks[0].target.tvm) == self._subject
+        self._unlike_form = None if same else run
+        self.show_run(run)
+
     def _adopt(self, run: Run, form_will_follow: bool = False) -> None:
         if self._run and self._run.is_recording and self._run is not run:
             self._run.stop()
@@ -172,7 +179,7 @@ class RunView:
         page.draw()
         parts.set_class(self.widget, "wb-wide", not page.has_side)
         self._side.draw(self._tab)
-        self.status.draw(self._run_fits_form)
+        self.status.draw(self._run_fits_form and state.run is not self._unlike_form)
         self.layers.draw()
         self._on_refresh()
 

@@ -90,8 +90,9 @@ def _offers(module: tvm.IRModule, target: str) -> tuple[list[_Offer], str | None
     # Transposes, casts and the like are no implementations of an op that has a heavier part.
     heaviest = min(max((pattern for pattern, _ in calls), default=0), OpPattern.COMM_REDUCE)
     heavy = [found for pattern, found in calls if pattern >= heaviest]
+    main = [found for _, found in sorted(calls, key=lambda call: call[0])[-1:]]
     tunable = [found for found in heavy if any(offer.workload for offer in found)]
-    return list(dict.fromkeys(one for found in tunable or heavy[-1:] for one in found)), failure
+    return list(dict.fromkeys(one for found in tunable or main for one in found)), failure
 
 
 def _described(offer: _Offer, target: str) -> wire.Message:

@@ -78,7 +78,7 @@ class BenchPage(Page):
 
     def _controls(self) -> Html:
         if self._subject is None:
-            return controls.bar("Bench times one op. Choose one in the form above.")
+            return controls.bar("Bench needs a valid op in the form above.")
         free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
         names = {one.name: one.name for one in self.state.implementations if one.applies}
         return controls.bar(

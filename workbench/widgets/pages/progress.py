@@ -16,6 +16,7 @@ _INVITATION = (
     "Press Tune, and each trial appears here as it is measured. "
     "The Space, Kernel, Why and Diff tabs work without tuning."
 )
+_NO_TASK = "This op has no task to tune on this target."
 _AXES = {"trial": "by trial", "elapsed": "by time"}
 
 
@@ -24,7 +25,6 @@ class ProgressPage(Page):
         super().__init__(state)
         self._x = "trial"
         self._invitation = parts.Text()
-        self._invitation.show(tag("p", _INVITATION, cls="wb-empty"))
         self._axis, self._bar = parts.Clickable(self._set_axis), FilterBar(state)
         self._plot = Plot("progress", toolbar=True, click=self._click, lasso=self._lasso)
         top = parts.row(self._axis, self._bar.widget, cls="wb-line")
@@ -32,6 +32,8 @@ class ProgressPage(Page):
         self.widget = parts.column(self._invitation, self._chart, cls="wb-page")
 
     def draw(self) -> None:
+        untunable = (found := self.state.implementations) and not any(one.task for one in found)
+        self._invitation.show(tag("p", _NO_TASK if untunable else _INVITATION, cls="wb-empty"))
         state, run = self.state, self.state.run
         parts.set_visible(self._chart, run is not None)
         parts.set_visible(self._invitation, run is None)
