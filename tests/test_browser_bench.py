@@ -54,5 +54,6 @@ def test_bench_sweep_and_their_code(lab, expect):
 
     lab.field("data").fill("2x4x16")
     expect(table).not_to_contain_text("channels from")
+    expect(lab.page.locator(".wb-plot-bench")).to_be_hidden()
     lab.start_cell(1)
     assert until(lambda: lab.chart("chart.data[0].x", "sweep")) == [1, 2]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 UNTUNED, TUNED, PYTORCH = "untuned", "tuned", "pytorch"
 STOPPED = "stopped"
+_UNSTEADY = 0.2
 COLUMNS = ("implementation", "time", "spread", "GFLOP/s", "numpy", "")
 COLOURS = {UNTUNED: "#2b8fd0", TUNED: "#d55e00", PYTORCH: "#8a8a8a"}
 
@@ -59,7 +60,8 @@ class Row:
     def remark(self) -> str:
         logs = " with these logs" if self.kind == TUNED else ""
         picked = f"relay.build picks this{logs}" if self.picked else None
-        return " · ".join(filter(None, [picked, self.note, self.reason]))
+        doubt = "unsteady: is the machine busy?" if (self.spread or 0) > _UNSTEADY else None
+        return " · ".join(filter(None, [picked, self.note, self.reason, doubt]))
 
     @property
     def cells(self) -> tuple[str, ...]:

@@ -20,11 +20,15 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 
 def bench(result: Bench) -> go.Figure:
     """A bar for each time, fastest first."""
+    if not isinstance(result, Bench):
+        raise InputError("result", f"needs what wb.bench returns, not {wording.quoted(result)}")
     return style.figure(bench_spec(result), result.caption)
 
 
 def sweep(result: Sweep, y: str = "seconds") -> go.Figure:
     """A line for each implementation. `y` is "seconds" or "flops"."""
+    if not isinstance(result, Sweep):
+        raise InputError("result", f"needs what wb.sweep returns, not {wording.quoted(result)}")
     if y not in ("seconds", "flops"):
         raise InputError("y", wording.unknown("measure", y, ("seconds", "flops")))
     return style.figure(sweep_spec(result, y), result.caption)

@@ -34,7 +34,8 @@ class BenchPage(Page):
         self._said: str | None = None
         self._top, self._table = parts.Clickable(self._act), parts.Text("wb-scroll")
         self._plot = Plot("bench")
-        self.widget = parts.column(self._top, self._plot, self._table, cls="wb-page wb-bench")
+        self._chart = parts.column(self._plot)  # A plot cannot hide itself.
+        self.widget = parts.column(self._top, self._chart, self._table, cls="wb-page wb-bench")
 
     def _follow_form(self) -> None:
         """Times of another op would mislead, so they go."""
@@ -63,7 +64,7 @@ class BenchPage(Page):
             parts.muted(doing or (_NOTHING if result is None else result.caption)),
         )
         timed = [row for bench in benches for row in bench if row.timing]
-        parts.set_visible(self._plot, bool(timed))
+        parts.set_visible(self._chart, bool(timed))
         parts.set_class(self.widget, "wb-swept", isinstance(result, Sweep))
         if isinstance(result, Sweep):
             self._table.show(result._table())
@@ -78,7 +79,7 @@ class BenchPage(Page):
 
     def _controls(self) -> Html:
         if self._subject is None:
-            return controls.bar("Bench needs a valid op in the form above.")
+            return controls.bar("Bench needs one valid op in the form above.")
         free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
         names = {one.name: one.name for one in self.state.implementations if one.applies}
         return controls.bar(
