@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -21,18 +22,24 @@ def _has_template(op: Op, target: Target | str) -> bool:
     return False
 
 
+def _working(tries: Mapping[str, tuple[Op, Target | str]]) -> list[str]:
+    with ThreadPoolExecutor() as pool:  # A copy of the context lets the panel cancel these.
+        asked = {
+            words: pool.submit(contextvars.copy_context().run, partial(_has_template, *pair))
+            for words, pair in tries.items()
+        }
+        return [words for words, answer in asked.items() if answer.result()]
+
+
 def refusal(op: Op, target: Target, problem: str) -> InputError:
     relatives = op._relatives()
     elsewhere = [name for family, name in _FAMILIES.items() if family != target.family]
-    tries = [partial(_has_template, one, target) for one in relatives.values()]
-    tries += [partial(_has_template, op, name) for name in elsewhere]
-    with ThreadPoolExecutor() as pool:  # A copy of the context lets the panel cancel these.
-        asked = [pool.submit(contextvars.copy_context().run, one) for one in tries]
-        answers = [future.result() for future in asked]
-    forms = [words for words, works in zip(relatives, answers, strict=False) if works]
-    targets = [
-        name for name, works in zip(elsewhere, answers[len(relatives) :], strict=True) if works
-    ]
-    ways = [*forms, *([f"on {', '.join(targets)}"] if targets else [])]
+    forms = _working({words: (one, target) for words, one in relatives.items()})
+    ways = list(forms)
+    # Where no other form will do here, it may take both another form and another target.
+    for words, one in [("", op), *([] if forms else relatives.items())]:
+        if targets := _working({name: (one, name) for name in elsewhere}):
+            ways.append(f"{words} on {', '.join(targets)}".strip())
+            break
     advice = f"It has a template {', or '.join(ways)}." if ways else "No usual target has one."
     return InputError("target", f"{problem} {advice}", relatives[forms[0]] if forms else None)
