@@ -7,7 +7,18 @@ from collections.abc import Callable, Sequence
 
 import workbench
 from workbench import ops
-from workbench.cli import benching, doctor, exploring, lab, models, op_flags, tuning
+from workbench.cli import (
+    benching,
+    doctor,
+    exploring,
+    exporting,
+    ignoring,
+    lab,
+    logs,
+    models,
+    op_flags,
+    tuning,
+)
 from workbench.kernels.kernel import LANGUAGES
 from workbench.targets import named, presets
 from workbench.tasks.task import DEFAULT_SAMPLES
@@ -104,6 +115,8 @@ def _parser() -> Parser:
     listing = add("runs", tuning.runs)
     listing.add_argument("--dir", help="by default ./workbench-runs")
     _add_json(listing)
+    for module in (logs, ignoring, exporting):
+        module.add_commands(add)
     return parser
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -168,6 +169,18 @@ class Run:
             names = ", ".join(one.label for one in self.tasks)
             raise InputError("task", f"this run has several; name one of {names}")
         return by_hand.measure(self, self._task(task or self.tasks[0]), config)[1]
+
+    def resume(self, *, seconds: float | None = None, trials: int | None = None) -> Run:
+        """Goes on tuning, and returns at once. See `workbench.resume`."""
+        from workbench.tuning import resuming
+
+        return resuming.resume(self, seconds=seconds, trials=trials)
+
+    def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes the best kernel as a library, with programs that call it."""
+        from workbench.exporting import export
+
+        return export(self, out, overwrite=overwrite)
 
     def _task(self, task: Task | str) -> Task:
         if not isinstance(task, Task):

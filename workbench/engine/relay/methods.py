@@ -15,7 +15,10 @@ from workbench.engine.relay import (
     building,
     crossing,
     cuda_backend,
+    exporting,
     extraction,
+    ignoring,
+    logs,
     mending,
     models,
     op_building,
@@ -64,5 +67,8 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     tuning.tune,
     *crossing.METHODS,
     *models.METHODS,
+    *logs.METHODS,
+    *ignoring.METHODS,
+    *exporting.METHODS,
 ]
 METHODS = {function.__name__: function for function in _FUNCTIONS}
