@@ -1,0 +1,65 @@
+"""AutoTVM's records, formats 0.1 and 0.2."""
+
+from typing import Any
+
+from workbench import wording
+from workbench.logs import values
+from workbench.logs.record import AUTOTVM_1, AUTOTVM_2, Record, Setting, Subject
+
+KINDS = {"sp": "split", "re": "reorder", "an": "annotate", "ot": "option"}
+
+
+def subject(given: list[Any]) -> Subject:
+    """From the fields before the config: four in format 0.2, and the workload too in 0.1."""
+    target, name = values.text(given[0], "target"), values.text(given[1], "template's name")
+    args = values.frozen(list(given[2]))
+    if len(given) == 4:
+        return Subject(AUTOTVM_2, target, name, args, (name, *args))
+    return Subject(AUTOTVM_1, target, name, args, values.frozen(list(given[4] or [name, *args])))
+
+
+def setting(given: Any) -> Setting:
+    name, code, value = given
+    if code not in KINDS:
+        raise values.BadValueError(f"it has a knob of the unknown kind {wording.quoted(code)}")
+    value = values.factors(value) if code == "sp" else values.frozen(value)
+    if code in ("re", "an"):
+        wanted = int if code == "re" else str
+        if not isinstance(value, tuple) or any(type(one) is not wanted for one in value):
+            raise values.BadValueError(f"{wording.quoted(value)} is no way to arrange loops")
+    return Setting(values.text(name, "knob's name"), KINDS[code], value)
+
+
+def record(
+    line: int,
+    text: str,
+    subject: Subject,
+    settings: tuple[Setting, ...],
+    index: Any,
+    key: Any,
+    result: Any,
+) -> Record:
+    costs, error_no, spent, timestamp = result
+    return Record(
+        line,
+        subject,
+        settings,
+        index if type(index) is int and index >= 0 else None,
+        *values.result(costs, error_no),
+        values.moment(spent) or 0.0,
+        values.moment(timestamp),
+        None if key is None else values.text(key, "template key"),
+        text,
+    )
+
+
+def parse(line: int, text: str, row: dict[str, Any]) -> Record:
+    if "input" in row:
+        config = row["config"]
+        named, entity, index = subject(row["input"][:4]), config["entity"], config.get("index")
+        key, result = None, row["result"]
+    else:
+        *task, config = row["i"]
+        named, entity, index = subject(task), config["e"], config.get("i")
+        key, result = config.get("t"), row["r"]
+    return record(line, text, named, tuple(map(setting, entity)), index, key, result)

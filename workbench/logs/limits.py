@@ -1,0 +1,12 @@
+"""Where reading stops. Each is far above any real log."""
+
+FILE_BYTES = 4 * 2**30  # Of a compressed file, what it unpacks to.
+LINES = 10_000_000
+LINE_LENGTH = 16 * 2**20
+NESTING = 64
+# A file that has had no record by then is no log.
+BROKEN_AT_FIRST = 1000
+
+
+class TooDeepError(Exception):
+    """A value is nested beyond the limit."""

@@ -1,0 +1,86 @@
+"""Reads a tuning log of any format, line by line."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from workbench.errors import InputError, StorageError
+from workbench.logs import limits, lines, metaschedule, parsing
+from workbench.logs.record import Problem, Record
+
+__all__ = ["Problem", "Reader", "Record", "encoding_of", "locate", "read"]
+
+PathLike = str | os.PathLike[str]
+
+
+def locate(path: PathLike) -> Path:
+    """The file that holds the records."""
+    found = metaschedule.records_file(Path(path).expanduser().absolute())
+    if found.is_dir():
+        raise InputError("path", f"{found} is a folder, and holds no {metaschedule.RECORDS}")
+    return found
+
+
+def encoding_of(path: PathLike) -> str:
+    """gzip, utf-16, utf-8-sig or utf-8. TVM itself reads only the last."""
+    with lines.opened(locate(path)) as file:
+        head = file.read(4)
+    if head.startswith(lines.GZIP):
+        return "gzip"
+    return lines.text_encoding(head).removesuffix("-le").removesuffix("-be")
+
+
+def read(path: PathLike) -> Iterator[Record | Problem]:
+    """Each record, and each line that is none. Blank lines and comments are passed over.
+
+    Raises InputError for a file that has no record, and StorageError beyond a limit.
+    """
+    reader = Reader(path)
+    yield from reader.more()
+    yield from reader.rest()
+
+
+class Reader:
+    """Keeps its place, so that it can follow a log that is still being written."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = locate(path)
+        self._lines = lines.Lines(self.path)
+        self._held: list[Problem] | None = []  # Until a record shows that this is a log.
+
+    def more(self) -> Iterator[Record | Problem]:
+        """What the lines that have been ended since the last call hold."""
+        for number, text in self._lines.more():
+            if text:
+                yield from self._parse(number, text)
+
+    def rest(self) -> Iterator[Record | Problem]:
+        """What follows the last line break, once no more will be written."""
+        number = self._lines.count + 1
+        yield from self._parse(number, self._lines.unended)
+        if self._held is not None:
+            raise self._no_log()
+        if self._lines.damage or self._lines.cut_short:
+            yield Problem(number, self._lines.damage or "the compressed file is cut short")
+
+    def _parse(self, number: int, text: str) -> Iterator[Record | Problem]:
+        try:
+            for found in parsing.parse(number, text):
+                if self._held is None:
+                    yield found
+                elif isinstance(found, Record):
+                    held, self._held = self._held, None
+                    yield from (*held, found)
+                else:
+                    self._held.append(found)
+                    if len(self._held) > limits.BROKEN_AT_FIRST:
+                        raise self._no_log()
+        except limits.TooDeepError:
+            raise StorageError(
+                f"{self.path}, line {number}, is nested deeper than the limit of {limits.NESTING}."
+            ) from None
+
+    def _no_log(self) -> InputError:
+        why = str(self._held[0]) if self._held else self._lines.damage or "it holds no records"
+        kinds = "an AutoTVM, Ansor or MetaSchedule tuning log"
+        return InputError("path", f"{self.path} is not {kinds} ({why})")
