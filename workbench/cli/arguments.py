@@ -107,6 +107,12 @@ def _parser() -> Parser:
     _add_ops(add("kernel", exploring.kernel), _kernel_flags)
     _add_ops(add("bench", benching.bench), benching.add_flags, model=False)
     _add_ops(add("tune", tuning.tune), _tune_flags)
+    resuming = add("resume", tuning.resume)
+    resuming.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
+    resuming.add_argument("--trials", metavar="N", help="this many more")
+    resuming.add_argument("--seconds", metavar="S", help="with neither, the rest of its budget")
+    resuming.add_argument("--gpus", metavar="0,1", help="the cards to time on")
+    _add_json(resuming)
     _add_ops(add("survey", tuning.survey), _survey_flags)
     reporting = add("report", tuning.report)
     reporting.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
@@ -134,7 +140,9 @@ def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
         argv = ["lab", *argv]
-    if len(argv) > 1 and re.fullmatch(r".+\.py:\w+", argv[1]):
+    if argv[0] == "tune" and any(word.partition("=")[0] == "--resume" for word in argv):
+        argv = ["resume", *(w.removeprefix("--resume=") for w in argv[1:] if w != "--resume")]
+    elif len(argv) > 1 and re.fullmatch(r".+\.py:\w+", argv[1]):
         argv = [argv[0], op_flags.load(argv[1]), *argv[2:]]
     elif len(argv) > 1 and argv[0] in _TAKE_MODELS and models.is_file(argv[1]):
         argv = [argv[0], models.NAME, *argv[1:]]

@@ -7,10 +7,9 @@ from typing import Any
 from workbench.cli import common, models
 from workbench.errors import InputError, StorageError
 from workbench.models import ModelTasks
-from workbench.ops import fields
 from workbench.runs import Run, failures, reader, summary
 from workbench.runs.header import Budget
-from workbench.tuning import session
+from workbench.tuning import resuming, session
 
 _LOG_EVERY_SECONDS = 5
 
@@ -66,10 +65,7 @@ def _see_out(run: Run, on_interrupt: str) -> None:
 def tune(options: argparse.Namespace) -> int:
     """Tune an op or a model, and save the run."""
     budget = Budget(options.seconds, options.trials, options.early_stopping)
-    try:
-        gpus = None if options.gpus is None else fields.integers(options.gpus, least=0)
-    except ValueError as error:
-        raise InputError("gpus", str(error)) from None
+    gpus = common.chosen_gpus(options)
     tasks = common.chosen_tasks(options)
     run = (tasks.tune if isinstance(tasks, ModelTasks) else partial(session.start, tasks))(
         tuner=options.tuner,
@@ -79,6 +75,22 @@ def tune(options: argparse.Namespace) -> int:
         out=options.out,
         **vars(budget),
     )
+    return _finish(run, options)
+
+
+def resume(options: argparse.Namespace) -> int:
+    """Go on with a saved run, trying no config twice. `tune --resume` is the same."""
+    more = {"seconds": options.seconds, "trials": options.trials}
+    try:
+        run = resuming.resume(options.run, gpus=common.chosen_gpus(options), **more)
+    except InputError as error:
+        raise (
+            InputError("resume", error.problem) if error.field in ("run", "path") else error
+        ) from None
+    return _finish(run, options)
+
+
+def _finish(run: Run, options: argparse.Namespace) -> int:
     checking = (
         "the model; interrupt again to skip that"
         if run.model

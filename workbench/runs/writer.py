@@ -1,5 +1,7 @@
 """Writes a run to its folder as it happens."""
 
+import contextlib
+import dataclasses
 import fcntl
 import itertools
 import json
@@ -14,10 +16,12 @@ from workbench import folders, notices
 from workbench.errors import InputError, StorageError
 from workbench.runs import autotvm_log, reader
 from workbench.runs.events import Event
-from workbench.runs.header import Header
+from workbench.runs.header import Budget, Header
 from workbench.runs.reader import EVENTS, FORMAT, HEADER, LOG, VERSION
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
+
+_LOCK_TRIES = 50
 
 
 def _new_folder(header: Header) -> Path:
@@ -46,8 +50,42 @@ def _claim(out: str | os.PathLike[str]) -> Path:
 
 def _replace(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    try:
+        with partial.open("wb", buffering=0) as file:
+            _append(file, text)
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _append(file: IO[bytes], text: str) -> None:
+    data, size = text.encode(), os.fstat(file.fileno()).st_size
+    try:
+        while data:
+            data = data[file.write(data) :]
+    except OSError:
+        file.truncate(size)  # Half a line would spoil the next one too.
+        raise
+
+
+def _locked(path: Path) -> IO[bytes]:
+    """The lock tells readers that the run is alive. They take it too, for an instant."""
+    file = path.open("ab", buffering=0)
+    for _ in range(_LOCK_TRIES):
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                return file
+        time.sleep(0.01)
+    file.close()
+    raise StorageError(f"Another process is still writing to {path.parent}.")
+
+
+def _write_header(header: Header, folder: Path) -> None:
+    version = VERSION if header.model else 1  # Older releases read all but a model's run.
+    stored = {"format": FORMAT, "version": version, **header.to_dict()}
+    _replace(folder / HEADER, json.dumps(stored) + "\n")
 
 
 def create(header: Header, out: str | os.PathLike[str] | None = None) -> "Writer":
@@ -59,9 +97,7 @@ def create(header: Header, out: str | os.PathLike[str] | None = None) -> "Writer
             (folder / name).touch(exist_ok=False)
         writer = Writer(Run(header, folder), folder)
         writer._open()
-        version = VERSION if header.model else 1  # Older releases read all but a model's run.
-        stored = {"format": FORMAT, "version": version, **header.to_dict()}
-        _replace(folder / HEADER, json.dumps(stored) + "\n")
+        _write_header(header, folder)
     except OSError as error:
         if writer:
             writer.close()
@@ -76,8 +112,6 @@ def reopen(run: Run) -> "Writer":
     assert run.folder is not None
     writer, path = Writer(run, run.folder), run.folder / EVENTS
     try:
-        if reader.is_being_written(run.folder):
-            raise StorageError(f"Another process is still writing to {run.folder}.")
         writer._open()
         # An editor may have saved it otherwise, and a kill can leave half a line.
         tidy = "".join(line + "\n" for line in reader.lines(path))
@@ -109,9 +143,17 @@ class Writer:
 
     def _open(self) -> IO[bytes]:
         if self._events is None:
-            self._events = (self._folder / EVENTS).open("ab", buffering=0)
-            fcntl.flock(self._events, fcntl.LOCK_EX)  # Tells readers that the run is alive.
+            self._events = _locked(self._folder / EVENTS)
         return self._events
+
+    def set_budget(self, budget: Budget) -> None:
+        self.run._header = dataclasses.replace(self.run._header, budget=budget)
+        self.run._expected_trials = budget.trials
+        try:
+            _write_header(self.run._header, self._folder)
+        except OSError as error:
+            self.close()
+            raise StorageError(f"Cannot write to {self._folder}: {error.strerror}.") from error
 
     def record(self, *events: Event) -> None:
         """The run takes the events even where the disk does not; that raises StorageError."""
@@ -125,24 +167,14 @@ class Writer:
                     event["trial"] = self.run._history.stored_number(event["trial"])
             try:
                 try:
-                    self._append("".join(json.dumps(event) + "\n" for event in stamped).encode())
+                    _append(self._open(), "".join(json.dumps(event) + "\n" for event in stamped))
+                    os.fsync(self._open().fileno())
                 finally:
                     for event in stamped:
                         self.run._apply(event)
                 self._update_log(stamped)
             except OSError as error:
                 raise StorageError(f"Cannot write to {self._folder}: {error.strerror}.") from error
-
-    def _append(self, data: bytes) -> None:
-        file = self._open()
-        size = os.fstat(file.fileno()).st_size
-        try:
-            while data:
-                data = data[file.write(data) :]
-        except OSError:
-            file.truncate(size)  # Half a line would spoil the next one too.
-            raise
-        os.fsync(file.fileno())
 
     def _update_log(self, events: list[Event]) -> None:
         """TVM takes a log's fastest record, so a trial found wrong has to be rewritten."""
@@ -154,8 +186,8 @@ class Writer:
         ):
             self._rewrite_log()
         elif added := sum(event["event"] == "measured" for event in events):
-            with (self._folder / LOG).open("a", encoding="utf-8") as log:
-                log.writelines(self._lines(self.run._history.trials[-added:]))
+            with (self._folder / LOG).open("ab", buffering=0) as log:
+                _append(log, "".join(self._lines(self.run._history.trials[-added:])))
 
     def _lines(self, trials: list[Trial]) -> list[str]:
         header = self.run._header

@@ -72,9 +72,13 @@ class Search:
             index = self._planned()
         while index is None and (index := self._take(self._guesses)) is None:
             self._guess()
+        self.cross_off(index)
+        return index
+
+    def cross_off(self, index: int) -> None:
+        """`ask` will not give this config."""
         self._asked.add(index)
         self._novelty.note(self.space.position(index))
-        return index
 
     def tell(self, index: int, seconds: float | None, cost: float | None = None) -> None:
         """`seconds` is None for a failure. `cost` is how long the trial took to build and run."""

@@ -6,7 +6,7 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any
@@ -18,7 +18,7 @@ from workbench.engine.outcome import Outcome
 from workbench.engine.wire import Message
 from workbench.errors import StorageError, UnavailableError
 from workbench.runs import Run, Trial, events, summary, writer
-from workbench.runs.header import Header
+from workbench.runs.header import Budget, Header
 from workbench.runs.writer import Writer
 from workbench.space import Config
 from workbench.space.region import Region
@@ -135,6 +135,8 @@ class Session:
         self._driver: client.Worker | None = None
         self._accepting = threading.Lock()
         self._stopped = False
+        self._screened = self.run._history.screened
+        self._left = _left_of(self.run._header.budget, len(self.run.trials), self.run.elapsed)
         self.run._offer = self._take_by_hand
         self.run._begin(self._stop)
 
@@ -197,10 +199,23 @@ class Session:
     def _request(self) -> tuple[str, Message]:
         """The engine's method that tunes, and the arguments that are its own."""
         header = self.run._header
+        default = next((i for i, task in enumerate(header.tasks) if task.default), 0)
         return "tune", {
             "places": [region.places for region in self._regions] if header.within else None,
-            "untuned": next((i for i, task in enumerate(header.tasks) if task.default), 0),
+            "untuned": None if self.run._history.untuned else default,
+            "earlier": list(self._earlier()),
         }
+
+    def _earlier(self) -> Iterator[Message]:
+        """The trials that a resumed run has. One that was chosen by hand may lie outside it."""
+        places = {task: place for place, task in enumerate(self.run.tasks)}
+        for trial in self.run.trials:
+            outcome = Outcome(trial.state, None, trial.timing if trial.ok else None, trial.cost)
+            region = self._regions[places[trial.task]]
+            chosen = zip(region.places, region.whole.position(trial.config.index or 0), strict=True)
+            with contextlib.suppress(ValueError):
+                index = region.space.index([kept.index(at) for kept, at in chosen])
+                yield {"task": places[trial.task], "index": index, "outcome": outcome.to_dict()}
 
     def _drive(self, driver: client.Worker, search: "Future[None]") -> None:
         header, device = self.run._header, self._devices[0]
@@ -214,7 +229,7 @@ class Session:
                 devices=[dataclasses.asdict(device) for device in self._devices],
                 builders=_builders(self._devices),
                 tuner=header.tuner,
-                budget=dataclasses.asdict(header.budget),
+                budget=self._left,
                 seed=header.seed,
                 experience=experience.gather(header.tasks, device.name) if self._warm_start else [],
             )
@@ -240,7 +255,8 @@ class Session:
                 index = self._regions[task].index_in_whole(event["index"])
                 config = self.run.tasks[task].space[index]
                 number = len(self.run._history.trials)
-                extras = {name: event[name] for name in ("screened", "predicted", "skipped")}
+                extras = {name: event[name] for name in ("predicted", "skipped")}
+                extras["screened"] = self._screened + event["screened"]
                 self._writer.record(events.measured(number, task, config, outcome, **extras))
                 self.run._say(None)
 
@@ -254,6 +270,14 @@ class Session:
     def _drop(self, task: Task) -> None:
         if self._driver:
             self._driver.tell({"drop": self.run.tasks.index(task)})
+
+
+def _left_of(budget: Budget, trials: int, elapsed: float) -> Message:
+    seconds, most = budget.seconds, budget.trials
+    return vars(budget) | {
+        "seconds": seconds and seconds - elapsed,
+        "trials": most and most - trials,
+    }
 
 
 def _builders(devices: Sequence[Device]) -> int:

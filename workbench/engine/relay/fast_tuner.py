@@ -68,6 +68,13 @@ class FastTuner(autotvm.tuner.Tuner):
         if self._first:
             self._search.tell(self._search.ask(), seconds)
 
+    def _take_up(self, index: int, outcome: Outcome) -> None:
+        """A trial from before the run was resumed."""
+        self._search.cross_off(index)
+        self._standing.started += 1
+        trial = autotvm.MeasureInput(self.task.target, self.task, self.space.get(index))
+        self._record(trial, to_result(outcome), 0)
+
     def has_next(self) -> bool:
         while self._upcoming is None and not self._search.exhausted:
             index = self._search.ask()

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from typing import Any
 
@@ -38,6 +38,7 @@ class PoolBuilder(Builder):
         self._open_measurer = open_measurer
         self._described: Message = {}
         self.measurer: Measurer
+        self.known: Mapping[int, Outcome] = {}  # By index: these are answered, not measured.
 
     def set_task(self, task: Any, build_kwargs: Any = None) -> None:
         self.task = task
@@ -45,11 +46,15 @@ class PoolBuilder(Builder):
         self.measurer = self._open_measurer(task)
 
     def build(self, measure_inputs: Sequence[Any]) -> list["Future[Outcome]"]:
-        configs = (templates.config_of(trial.config).to_dict() for trial in measure_inputs)
-        return [
-            self.measurer.measure(self._described, config, build_seconds=self.timeout)
-            for config in configs
-        ]
+        return [self._measure(trial.config) for trial in measure_inputs]
+
+    def _measure(self, entity: Any) -> "Future[Outcome]":
+        if entity.index in self.known:
+            answered: Future[Outcome] = Future()
+            answered.set_result(self.known[entity.index])
+            return answered
+        config = templates.config_of(entity).to_dict()
+        return self.measurer.measure(self._described, config, build_seconds=self.timeout)
 
 
 class PoolRunner(Runner):

@@ -5,7 +5,7 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -17,7 +17,7 @@ from workbench.engine.measurer import BUILD_SECONDS, Measurer
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import templates
 from workbench.engine.relay.fast_tuner import FastTuner, Pipeline
-from workbench.engine.relay.measure_option import PoolBuilder, PoolRunner
+from workbench.engine.relay.measure_option import PoolBuilder, PoolRunner, to_result
 from workbench.engine.wire import Message
 from workbench.search.evidence import Experience
 from workbench.space import Knob, Space
@@ -35,14 +35,22 @@ STOCK: dict[str, Callable[[Any], Any]] = {
 class Reporter:
     """An AutoTVM callback that sends each trial to the caller, once."""
 
-    def __init__(self, tasks: Sequence[Any]) -> None:
+    def __init__(self, tasks: Sequence[Any], earlier: Sequence[Message] = ()) -> None:
+        """`earlier` has the trials of a run that is being resumed."""
         self._tasks = tasks
+        self._known: list[dict[int, Outcome]] = [{} for _ in tasks]
+        for trial in earlier:
+            self._known[trial["task"]][trial["index"]] = Outcome.from_dict(trial["outcome"])
         self.pipeline: Pipeline | None = None
         self.sent = 0
 
+    def known(self, task: Any) -> dict[int, Outcome]:
+        return self._known[self._tasks.index(task)]
+
     def __call__(self, tuner: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
         for trial, result in zip(inputs, results, strict=True):
-            if not getattr(result, "reported", False):
+            new = trial.config.index not in self.known(trial.task)
+            if new and not getattr(result, "reported", False):
                 result.reported = True
                 self.sent += 1
                 worker.emit(
@@ -64,7 +72,8 @@ class Reporter:
 def tune(
     tasks: list[Message],
     places: list[list[list[int]]] | None,
-    untuned: int,
+    untuned: int | None,
+    earlier: list[Message],
     devices: list[Message],
     builders: int,
     tuner: str,
@@ -77,17 +86,21 @@ def tune(
     `places` has the choices that are left to each task's knobs. Indices then count among those.
     """
     measurer = Measurer([Device(**device) for device in devices], builders)
-    baseline = measurer.measure(tasks[untuned], None, thorough=True)
+    baseline = None if untuned is None else measurer.measure(tasks[untuned], None, thorough=True)
     reporting = threading.Thread(target=_report_untuned, args=(untuned, baseline))
     reporting.start()
     builder = PoolBuilder(lambda _: measurer, builders, BUILD_SECONDS)
     restored = [templates.restore_with_space(task) for task in tasks]
     for task, kept in zip(restored, places or (), strict=False):
         _narrow(task.config_space, kept)
-    reporter = Reporter(restored)
+    reporter = Reporter(restored, earlier)
     if tuner == "fast":
         builder.set_task(restored[0])
-        reporter.pipeline = Pipeline(fast_tuners(restored, seed, experience), builder, [reporter])
+        tuners = fast_tuners(restored, seed, experience)
+        for one in tuners:
+            for index, outcome in reporter.known(one.task).items():
+                one._take_up(index, outcome)
+        reporter.pipeline = Pipeline(tuners, builder, [reporter])
         reporter.pipeline.run(budget["trials"] or sys.maxsize, None, budget["early_stopping"])
     else:
         tune_in_turn(tuner, seed, restored, [1] * len(restored), builder, reporter, budget)
@@ -118,8 +131,9 @@ def _predictions(tuner: Any, batch: Sequence[Any]) -> dict[int, float]:
     return dict(zip(indices, (tuner.task.flop / (best * shares)).tolist(), strict=True))
 
 
-def _report_untuned(task: int, baseline: "Future[Outcome]") -> None:
-    if baseline.exception() is None:  # Otherwise the trials meet the same error, and raise it.
+def _report_untuned(task: int, baseline: "Future[Outcome] | None") -> None:
+    # After an exception the trials meet the same one, and raise it.
+    if baseline and baseline.exception() is None:
         worker.emit({"kind": "untuned", "task": task, "outcome": baseline.result().to_dict()})
 
 
@@ -140,7 +154,8 @@ def tune_in_turn(
     for done, (task, weight) in enumerate(turns):
         part = weight / sum(weight for _, weight in turns[done:])
         left = (budget["trials"] or sys.maxsize) - reporter.sent
-        if share := min(math.ceil(round(left * part, 6)), len(task.config_space)):
+        untried = len(task.config_space) - len(reporter.known(task))
+        if share := min(math.ceil(round(left * part, 6)), untried):
             until = time.monotonic() + (deadline - time.monotonic()) * part
             tuner = STOCK[name](task)
             _tune_stock(tuner, builder, reporter, share, until, budget["early_stopping"])
@@ -156,9 +171,13 @@ def _tune_stock(
 ) -> None:
     has_next, update, next_batch = tuner.has_next, tuner.update, tuner.next_batch
     predicted: dict[int, float] = {}
+    has_model = isinstance(tuner, autotvm.tuner.XGBTuner)
+    # With the run's seed and its earlier results, a tuner retraces its steps and then goes on.
+    builder.known, last = reporter.known(tuner.task), reporter.sent + trials
 
-    def next_batch_with_predictions(size: int) -> Any:
-        predicted.update(_predictions(tuner, batch := next_batch(size)))
+    def next_batch_within_budget(size: int) -> Any:
+        batch = next_batch(min(size, last - reporter.sent))
+        predicted.update(_predictions(tuner, batch) if has_model else {})
         return batch
 
     def report(trial: Any, result: Any) -> None:
@@ -171,10 +190,23 @@ def _tune_stock(
         update(inputs, results)
         worker.emit({"kind": "activity", "text": None})
 
-    tuner.has_next = lambda: time.monotonic() < until and has_next()
-    if isinstance(tuner, autotvm.tuner.XGBTuner):
-        tuner.update, tuner.next_batch = update_visibly, next_batch_with_predictions
+    tuner.has_next = lambda: time.monotonic() < until and reporter.sent < last and has_next()
+    tuner.next_batch = next_batch_within_budget
+    if has_model:
+        tuner.update = update_visibly
+        _teach(tuner, builder.known)
     tuner.set_error_threshold(math.inf)
     # A stock tuner calls back only after a whole batch and a fit, which Stop would throw away.
     runner = PoolRunner(on_result=report)
-    tuner.tune(trials, autotvm.measure_option(builder, runner), early_stopping, [reporter])
+    option = autotvm.measure_option(builder, runner)
+    tuner.tune(trials + len(builder.known), option, early_stopping, [reporter])
+
+
+def _teach(tuner: Any, known: Mapping[int, Outcome]) -> None:
+    """XGBTuner would repeat every slow fit on the way, so it gets the earlier trials at once."""
+    if known:
+        task = tuner.task
+        inputs = [autotvm.MeasureInput(task.target, task, task.config_space.get(i)) for i in known]
+        tuner.update(inputs, list(map(to_result, known.values())))
+        if tuner.train_ct:
+            tuner.train_ct = len(known) // tuner.plan_size

@@ -1,0 +1,70 @@
+"""Goes on with a run that has ended, or was killed."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from workbench.errors import InputError
+from workbench.runs import Run, reader, writer
+from workbench.runs.header import Budget
+from workbench.space.region import Region
+from workbench.tasks import extraction
+from workbench.tuning import TUNERS, session
+
+
+def obstacle(run: Run) -> str | None:
+    """Why this run cannot go on, whatever the machine."""
+    if run.is_recording or run.folder is None or not (run.folder / reader.HEADER).is_file():
+        return "only a saved run can go on, not a recording or a log"
+    if run.model:
+        return "a run does not hold its model; tune the model again, and it starts from this run"
+    if run.tuner not in TUNERS:
+        kind = "a survey" if run.is_survey else "not made by one of the workbench's tuners"
+        return f"this run is {kind}; task.tune() starts a new one"
+    if not run._idle.is_set():
+        return "this run is still going"
+    return None
+
+
+def resume(
+    run: Run | reader.PathLike,
+    *,
+    seconds: float | None = None,
+    trials: int | None = None,
+    gpus: Sequence[int] | None = None,
+) -> Run:
+    """Tunes for `seconds` or `trials` more, in the same folder, and returns at once.
+
+    With neither, it uses what is left of the run's budget, or as much again if that is spent.
+    No config that the run has tried is tried again.
+    """
+    more = Budget(seconds, trials)
+    run = run if isinstance(run, Run) else reader.open_run(run)
+    with run._adding:
+        if problem := obstacle(run):
+            raise InputError("run", problem)
+        described, first = [task._for_engine() for task in run.tasks], run.tasks[0]
+        devices = extraction.devices_for(first.op, first.target, gpus)
+        if run.device != devices[0].name:
+            here = f"this machine has the {devices[0].name}"
+            raise InputError("run", f"its times are from the {run.device}, and {here}")
+        regions = [Region.of(task.space, run.within) for task in run.tasks]
+        writing = writer.reopen(run)
+        writing.set_budget(_extended(run, more))
+        return session.Session(writing, described, regions, devices, warm_start=False).begin()
+
+
+def _extended(run: Run, more: Budget) -> Budget:
+    """A budget counts from the start of the run."""
+    budget, trials, elapsed = run._header.budget, len(run.trials), run.elapsed
+    if more.seconds is more.trials is None:
+        spent = trials >= (budget.trials or trials + 1) or elapsed >= (
+            budget.seconds or elapsed + 1
+        )
+        if not (spent or run.state == "finished"):
+            return budget
+        more = budget
+    return dataclasses.replace(
+        budget,
+        seconds=more.seconds and round(elapsed + more.seconds, 2),
+        trials=more.trials and trials + more.trials,
+    )
