@@ -24,7 +24,7 @@ _EXPORTS = {
     "race": "tuning.racing:race",
     "between": "space.conditions:between",
     "report": "charts.report:report",
-    "open": "runs.reader:open_run",
+    "open": "runs.importing:open_any",
     "list_runs": "runs.reader:list_runs",
     "replay": "runs.replay:replay",
     "Workbench": "widgets:Workbench",

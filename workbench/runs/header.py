@@ -10,7 +10,7 @@ from workbench.models.layer import Outline
 from workbench.tasks import Task
 
 # In place of a tuner's name.
-SURVEY, MANUAL = "survey", "manual"
+SURVEY, MANUAL, LOG = "survey", "manual", "log"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,15 @@ FORMAT, VERSION = "tvm-workbench-run", 2
 HEADER, EVENTS, LOG = "run.json", "events.jsonl", "autotvm.log"
 MAX_FILE_BYTES = 2**30
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
+_PYTHONS_WORDS = (
+    "could not",
+    "cannot",
+    "invalid",
+    "dictionary",
+    "not enough",
+    "too many",
+    "Exceeds",
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -64,7 +73,18 @@ def read_header(folder: Path) -> Header:
 
 
 def _fault(error: Exception) -> str:
-    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    """In a user's words. Python's own would name its types."""
+    if isinstance(error, json.JSONDecodeError):
+        if not error.doc.strip():
+            return "it is empty"
+        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        return "it is cut short" if cut else f"it is not JSON from character {error.pos + 1:,} on"
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    own = type(error) is ValueError and not str(error).startswith(_PYTHONS_WORDS)
+    return str(error) if own or isinstance(error, InputError) else "a field has a wrong value"
 
 
 def lines(path: Path) -> list[str]:

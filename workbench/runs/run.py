@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import notices, wording
 from workbench.errors import InputError, UnavailableError
+from workbench.logs import writing
 from workbench.runs.events import FIGURES, Event
 from workbench.runs.header import SURVEY, Header
 from workbench.runs.history import History
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import pandas
 
     from workbench.engine.outcome import Outcome
+    from workbench.runs.importing import Source
     from workbench.space import Config
 
 
@@ -37,6 +39,8 @@ class Run:
         if header.model:
             self._history = history = ModelHistory(header.tasks)
             self.model = ModelResult(header.model, header.tasks, history)
+        self._source: Source | None = None  # The log that it was read from.
+        self._only: int | None = None  # The one task of that log that it holds.
         self._version = 0  # Grows with every change, so that views know when to redraw.
         self._activity: str | None = None
         self._expected_trials = header.budget.trials
@@ -75,7 +79,9 @@ class Run:
 
     @property
     def device(self) -> str | None:
-        """What the times were measured on."""
+        """What the times were measured on. A log does not say."""
+        if self._source:
+            return None
         first = self._history.leader or self._history.untuned
         return self._header.device or (first.timing.device if first and first.timing else None)
 
@@ -123,7 +129,9 @@ class Run:
 
     @property
     def log(self) -> Path | None:
-        """The standard AutoTVM log, for `autotvm.apply_history_best`."""
+        """The standard AutoTVM log, for `autotvm.apply_history_best`; or the log that was opened."""
+        if self._source and not self.is_recording:
+            return self._source.journal.path
         return self.folder / "autotvm.log" if self.folder and not self.is_recording else None
 
     def stop(self) -> None:
@@ -165,6 +173,8 @@ class Run:
         """Times a config, and adds it as a trial. A run of several tasks needs `task`."""
         from workbench.tuning import by_hand
 
+        if self._source:
+            raise InputError("run", "a log takes no new trials; task.measure(config) starts a run")
         if task is None and len(self.tasks) > 1:
             names = ", ".join(one.label for one in self.tasks)
             raise InputError("task", f"this run has several; name one of {names}")
@@ -215,6 +225,24 @@ class Run:
         named = [f"knob_{name}" if name in taken else name for name in knobs]
         return pandas.DataFrame(rows, columns=[*columns, *named, *extras])
 
+    def to_csv(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """One row for each trial. Text that a spreadsheet would evaluate starts with '."""
+        from workbench.runs import csv_export
+
+        return writing.write(writing.free(path, overwrite, "path"), csv_export.lines(self))
+
+    def _blank(self, *, recording: bool = False) -> Run:
+        """The same run before its first event."""
+        blank = Run(self._header, self.folder, recording=recording)
+        blank._source, blank._only = self._source, self._only
+        return blank
+
+    def _events(self) -> list[Event]:
+        """What adds up to this run when applied to `_blank()`. `elapsed` never falls."""
+        from workbench.runs import retelling
+
+        return retelling.events_of(self)
+
     def _begin(self, on_stop: Callable[[], None]) -> None:
         self._on_stop, self._searching = on_stop, True
         self._idle.clear()
@@ -253,6 +281,9 @@ class Run:
         trials = wording.count(len(self._history.trials), "sample" if self.is_survey else "trial")
         if self.is_survey:
             return f"<Survey of {self.tasks[0].name}: {self.state}, {trials}>"
+        if self._source:
+            tasks, found = wording.count(len(self.tasks), "task"), found.replace("best", "fastest")
+            return f"<{kind} from {self._source.journal.name}: {tasks}, {trials}, {found}>"
         return f"<{kind} on {self.device}: {self.state}, {trials}, {found}>"
 
     def _ipython_display_(self, **_: Any) -> None:

@@ -15,6 +15,10 @@ from workbench.space.region import Region
 
 def caption(run: Run) -> str:
     task = run.tasks[0]
+    if run._source:
+        subject = run._header.subject if task.op else task.label
+        subject = subject if len(run.tasks) == 1 else wording.count(len(run.tasks), "task")
+        return f"{subject} · {method(run)}"
     device = f"measured on {run.device}" if run.device else None
     if run.is_survey:
         device = f"compiled for {task.target.arch or task.target.label}, nothing timed"
@@ -22,6 +26,8 @@ def caption(run: Run) -> str:
 
 
 def method(run: Run) -> str:
+    if source := run._source:
+        return f"times from {source.journal.name} ({source.journal.title})"
     named = {
         "own": "your own tuner",
         MANUAL: "chosen by hand",
@@ -32,7 +38,7 @@ def method(run: Run) -> str:
 
 
 def fraction_done(run: Run) -> float:
-    if run.state == "finished":
+    if run.state == "finished" or (run._source and not run.is_recording and not run.running):
         return 1.0
     seconds, trials = run._header.budget.seconds, run._expected_trials
     by_time = run.elapsed / seconds if seconds else 0
@@ -42,7 +48,9 @@ def fraction_done(run: Run) -> float:
 def status(run: Run) -> str:
     trials, valid, seconds = run._history.trials, run._history.valid, run._header.budget.seconds
     parts = [wording.count(len(trials), "sample" if run.is_survey else "trial"), f"{valid:,} valid"]
-    if run.running and seconds:
+    if run._source:
+        parts += ["following the file"] * (run.running and not run.is_recording)
+    elif run.running and seconds:
         parts.append(f"{max(seconds - run.elapsed, 0):.0f} s left")
     elif run.running:
         parts.append(f"{run.elapsed:.0f} s")
@@ -52,7 +60,8 @@ def status(run: Run) -> str:
 
 
 def speed(trial: Trial) -> str:
-    return f"{wording.flop(trial.flops or 0)}/s"
+    """Empty where the amount of work is not known, as for many of a log's tasks."""
+    return f"{wording.flop(trial.flops)}/s" if trial.flops else ""
 
 
 def against_untuned(run: Run, trial: Trial) -> str | None:
@@ -83,7 +92,8 @@ def headline(run: Run) -> list[str]:
     else:
         checked = f" (the best checked is {history.best.result})" if history.best else ""
         title, verdict = "fastest", f"not checked{checked}"
-    parts = [f"{title} {trial.result}", speed(trial), against_untuned(run, trial), verdict]
+    which = f"in {trial.task.label}" if run._source and len(run.tasks) > 1 else speed(trial)
+    parts = [f"{title} {trial.result}", which, against_untuned(run, trial), verdict]
     return [part for part in parts if part]
 
 

@@ -41,8 +41,10 @@ class Trial:
 
     @property
     def occupancy(self) -> Occupancy | None:
-        arch, needed = self.task.target.arch, ("threads", "registers", "shared_bytes")
-        if arch is None or not all(name in self.figures for name in needed):
+        needed = ("threads", "registers", "shared_bytes")
+        if not self.figures or not all(name in self.figures for name in needed):
+            return None
+        if (arch := self.task.target.arch) is None:
             return None
         return occupancy(arch, *(self.figures[name] for name in needed))
 
@@ -53,7 +55,7 @@ class Trial:
     @property
     def flops(self) -> float | None:
         """Operations per second, counted as the direct algorithm does them."""
-        return self.task.flop / self.seconds if self.seconds else None
+        return self.task.flop / self.seconds if self.seconds and self.task.flop else None
 
     @property
     def kernel(self) -> Kernel:

@@ -3,7 +3,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -55,7 +55,12 @@ class Task:
         A config that cannot run raises InvalidConfigError. With `check=False` it gives its code
         all the same, and the reason is in `Kernel.problem`.
         """
-        return reading.read(self, None if config is None else self.space.config(config), check)
+        return self._read(None if config is None else self.space.config(config), check, None)
+
+    def _read(
+        self, config: Config | None, check: bool, early: Callable[[dict[str, Any]], None] | None
+    ) -> Kernel:
+        return reading.read(self, config, check, early)
 
     def nearest_valid(self, config: int | Mapping[str, Any], keep: Sequence[str] = ()) -> Config:
         """`config` if it can run, or else one that can and is few small steps away.
@@ -179,7 +184,8 @@ class TaskList(list[Task]):
             raise InputError("task", wording.unknown("task", key, (task.label for task in self)))
         if len({task.label for task in found}) > 1:
             labels = ", ".join(task.label for task in found)
-            raise InputError("task", f"several layers have a {key}; name one of {labels}")
+            whose = "tasks are" if found[0].layer is None else "layers have"
+            raise InputError("task", f"several {whose} a {key}; name one of {labels}")
         return found[0]
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -71,7 +71,7 @@ class KernelFeed:
                 if arrival is self.now and any(part.values()):
                     self._on_change()
 
-        self._reading.request(lambda: reading.read(task, config, False, early))
+        self._reading.request(lambda: task._read(config, False, early))
 
     def _arrived(self, kernel: Kernel) -> None:
         if self.now:

@@ -1,0 +1,159 @@
+"""A log's records, sorted into tasks, and the trials that they make."""
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from workbench.engine.outcome import State, Timing
+from workbench.logs.record import ERRORS, TITLES, Problem, Record, Setting, Subject
+from workbench.runs.history import History
+from workbench.runs.logged_space import LoggedConfig, Seen
+from workbench.runs.logged_task import LoggedTask
+from workbench.runs.trial import Trial
+
+UNCHECKED = "the times are from a log, and no tuner checks outputs"
+_DEVICE = "the machine that wrote the log"
+_LONGEST_PAUSE = 3600  # A longer one lies between two sessions.
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Python would search a growing million of objects for cycles again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class Group:
+    """One task's records."""
+
+    task: LoggedTask
+    seen: Seen
+
+    def __init__(self, first: Record, place: int) -> None:
+        self.records: list[Record] = []
+        self.valid = 0
+        self.best: float | None = None
+        self._first, self._place = first, place
+        self._settings: dict[Setting, None] = {}
+        self._in_all = {setting.name for setting in first.settings}
+        self._settled = 0
+        self._form: object = None
+
+    def settle(self, alone: bool) -> None:
+        """Takes in the new records. The task is replaced only if they widen its space."""
+        new, self._settled = self.records[self._settled :], len(self.records)
+        for record in new:
+            self._settings.update(dict.fromkeys(record.settings))
+        for names in {tuple([one[0] for one in record.settings]) for record in new}:
+            self._in_all.intersection_update(names)
+        times = [record.seconds for record in new if record.seconds]
+        self.valid += len(times)
+        self.best = min([*times, self.best] if self.best else times, default=None)
+        if self._form != (form := (len(self._settings), len(self._in_all), alone)):
+            self._form, self.seen, first = form, Seen(self._settings, self._in_all), self._first
+            self.task = LoggedTask.of(
+                first.subject, first.template_key, self.seen.space, self._place, alone
+            )
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.groups: list[Group] = []
+        self.problems: list[Problem] = []
+        self.records: list[Record] = []
+        self._owners: list[Group] = []
+        self._by_subject: dict[tuple[Subject, str | None], Group] = {}
+
+    @property
+    def formats(self) -> list[str]:
+        """The commonest first."""
+        counts: Counter[str] = Counter()
+        for group in self.groups:
+            counts[group.task.subject.format] += len(group.records)
+        return [name for name, _ in counts.most_common()]
+
+    @property
+    def title(self) -> str:
+        return " and ".join(TITLES[name] for name in self.formats)
+
+    @property
+    def name(self) -> str:
+        """All MetaSchedule databases have the same file names."""
+        return (self.path.parent if self.path.name.startswith("database_") else self.path).name
+
+    @property
+    def has_clock(self) -> bool:
+        return self.records[0].timestamp is not None
+
+    def take(self, found: Iterable[Record | Problem]) -> bool:
+        """Whether there was anything."""
+        before = len(self.records), len(self.problems)
+        with _no_collection():
+            for one in found:
+                if isinstance(one, Problem):
+                    self.problems.append(one)
+                    continue
+                one.text = ""  # It would double the memory.
+                if (group := self._by_subject.get(key := (one.subject, one.template_key))) is None:
+                    group = self._by_subject[key] = Group(one, len(self._by_subject))
+                group.records.append(one)
+                self.records.append(one)
+                self._owners.append(group)
+            for group in self._by_subject.values():
+                group.settle(alone=len(self._by_subject) == 1)
+        self.groups = list(self._by_subject.values())
+        return before != (len(self.records), len(self.problems))
+
+    def history(self, only: int | None) -> History:
+        """Of one task, or of all. It is filled in directly: events would take ten times as long."""
+        groups = self.groups if only is None else [self.groups[only]]
+        records = self.records if only is None else groups[0].records
+        owners = self._owners if only is None else groups * len(records)
+        history = History([group.task for group in groups])
+        with _no_collection():
+            history.trials = list(_trials(records, owners))
+        times = [group.best for group in groups if group.best]
+        if best := min(times, default=None):
+            history.leader = history.trials[[one.seconds for one in records].index(best)]
+        history.valid, history.changes = sum(group.valid for group in groups), len(records)
+        history.elapsed, history.uncheckable = history.trials[-1].elapsed, UNCHECKED
+        return history
+
+
+def _trials(records: list[Record], owners: list[Group]) -> Iterator[Trial]:
+    failures = {code: (State.from_autotvm_code(code), text) for code, text in ERRORS.items()}
+    no_figures: dict[str, int] = {}
+    elapsed, before = 0.0, None
+    for number, (record, group) in enumerate(zip(records, owners, strict=True)):
+        now = record.timestamp
+        if now is None:
+            elapsed += 1  # With no clock, it counts records.
+        elif before is None or abs(now - before) > _LONGEST_PAUSE:
+            elapsed, before = elapsed + record.spent, now
+        elif now > before:
+            elapsed, before = elapsed + now - before, now
+        if code := record.error_no:
+            timing = None
+            state, reason = failures.get(code) or (State.RUN_ERROR, f"error code {code}")
+        else:
+            state, reason, timing = State.OK, None, Timing(record.costs, "log", "kernel", _DEVICE)
+        config = LoggedConfig(record, group.seen)
+        yield Trial(
+            number,
+            group.task,
+            config,
+            state,
+            reason,
+            timing,
+            elapsed,
+            record.spent,
+            figures=no_figures,
+        )

@@ -1,0 +1,184 @@
+"""A task as a log tells of it. TVM makes the real one only when something needs it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench import notices, ops, wording
+from workbench.engine import client
+from workbench.engine.wire import Message
+from workbench.errors import InputError, UnavailableError, WorkbenchError
+from workbench.kernels import Kernel
+from workbench.logs import renaming
+from workbench.logs.record import AUTOTVM, TITLES, Subject
+from workbench.space import Config, Knob, Space
+from workbench.targets import Target
+from workbench.tasks import Task, reading, resolving
+
+if TYPE_CHECKING:
+    from workbench.runs import Run, Trial
+
+Values = int | Mapping[str, Any]
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class LoggedTask(Task):
+    """Its space holds only the values that the log has, and is numbered by those."""
+
+    subject: Subject
+    key: str | None = None  # Format 0.1's template key.
+    place: int = 0  # Among the log's tasks.
+    alone: bool = True
+
+    @classmethod
+    def of(
+        cls, subject: Subject, key: str | None, space: Space, place: int = 0, alone: bool = True
+    ) -> LoggedTask:
+        text = subject.target.strip() or "unknown"
+        modern = renaming.modern(subject, key, [knob.name for knob in space.knobs])
+        op = _op_of(*modern) if modern and subject.format in AUTOTVM else None
+        target, flop = Target(text, text.split()[0], text), op.flop if op else 0.0
+        where: dict[str, Any] = {"subject": subject, "key": key, "place": place, "alone": alone}
+        return cls(subject.name, op, target, space, flop, subject.args, **where)
+
+    @property
+    def label(self) -> str:
+        """Ansor names a network's tasks by hashes, of which the start is enough."""
+        name = self.name[:8] if re.fullmatch(r"[0-9a-f]{32}", self.name) else self.name
+        return name if self.alone else f"{name}@{self.place}"
+
+    @property
+    def workload(self) -> str:
+        """Its arguments in brief."""
+        if self.op:
+            return str(self.op)
+        return ", ".join(_brief(one) for one in self.args if one is not None)
+
+    @property
+    def has_code(self) -> bool:
+        return self.subject.format in AUTOTVM
+
+    def same_as(self, other: Task) -> bool:
+        if not isinstance(other, LoggedTask):
+            return False
+        return (self.subject, self.key) == (other.subject, other.key)
+
+    def rebuilt(self) -> Task:
+        """The task in today's TVM, with its whole space. Raises UnavailableError if none."""
+        if not self.has_code:
+            raise UnavailableError(
+                f"{TITLES[self.subject.format]} records hold a schedule's steps, and the "
+                "computation that they apply to is not known here, so there is no source to show."
+            )
+        modern = renaming.modern(self.subject, self.key, [k.name for k in self.space.knobs])
+        if modern is None:
+            raise UnavailableError(
+                f"No template in today's TVM is known to follow on from {self.name} "
+                f"({self.key or 'direct'}) for {self.target}."
+            )
+        return _rebuilt(*modern, self.target.tvm)
+
+    def translated(self, config: Values) -> Config:
+        """The same knob values in the rebuilt task, with no index if its space now lacks one."""
+        real = self.rebuilt()
+        given = config if isinstance(config, Mapping) else self.space.config(config)
+        values = {knob.name: _carried_over(real, knob, given) for knob in real.space.knobs}
+        try:
+            return real.space.config(values)
+        except InputError:
+            return Config(values)
+
+    def _read(
+        self, config: Config | None, check: bool, early: Callable[[Message], None] | None
+    ) -> Kernel:
+        real = self.rebuilt()
+        kernel = reading.read(
+            real, None if config is None else self.translated(config), check, early
+        )
+        notes = [
+            f"{self.name} is now {real.name}." if real.name != self.name else None,
+            f"The log names no GPU architecture, so this is compiled for {real.target.arch}."
+            if real.target.arch and not self.target.arch
+            else None,
+            kernel.note,
+        ]
+        return dataclasses.replace(kernel, note=" ".join(filter(None, notes)) or None)
+
+    def _for_engine(self) -> dict[str, Any]:
+        return self.rebuilt()._for_engine()
+
+    def nearest_valid(self, config: Values, keep: Sequence[str] = ()) -> Config:
+        real = self.rebuilt()
+        return real.nearest_valid(real.space.closest(self.translated(config)), keep)
+
+    def tune(self, **options: Any) -> Run:
+        return self.rebuilt().tune(**options)
+
+    def survey(self, *samples: Any, **options: Any) -> Run:
+        return self.rebuilt().survey(*samples, **options)
+
+    def measure(self, config: Values) -> Trial:
+        return self.rebuilt().measure(self.translated(config))
+
+    def build(self, config: Values | None = None, **options: Any) -> Path:
+        return self.rebuilt().build(None if config is None else self.translated(config), **options)
+
+
+def _carried_over(task: Task, knob: Knob, given: Mapping[str, Any]) -> Any:
+    value = given.get(knob.name)
+    if value is None and None not in knob.choices:
+        if knob.size == 1:
+            return knob.choices[0]
+        raise UnavailableError(f"Today's {task.name} has a knob that this log lacks: {knob.name}.")
+    if knob.kind != "split":
+        return value
+    if not isinstance(value, tuple | list) or len(value) != len(knob.parts):
+        raise UnavailableError(f"Today's {task.name} splits {knob.name} in {len(knob.parts)}.")
+    return (-1, *value[1:])  # Old releases spelled the outermost factor out. TVM never reads it.
+
+
+@functools.lru_cache(maxsize=512)
+def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
+    try:
+        with notices.sent_to(lambda text: None):  # Advice on spelling is not for a log's reader.
+            target = resolving.resolve(target_text)
+    except InputError as error:
+        raise UnavailableError(f"TVM cannot use this log's target: {error.problem}") from None
+    made = client.call("rebuild_task", name=name, args=args, target=target.tvm)
+    op, space = _op_of(name, args), Space(tuple(Knob(**knob) for knob in made["knobs"]))
+    return Task(name, op, target, space, op.flop if op else made["flop"], args)
+
+
+def _op_of(name: str, args: tuple[Any, ...]) -> ops.Op | None:
+    """The op that one of TOPI's templates computes, where the workbench has it."""
+    try:
+        (_, data, dtype), (_, weight, _), *rest = args
+        if name.startswith("dense") and rest[0] is None:
+            op: ops.Op = ops.dense(data, weight, dtype)
+        elif re.match("(depthwise_|group_)?conv2d_nchw", name.lower()) and "without" not in name:
+            if name.startswith("depthwise"):  # TOPI has channels × multiplier, and Relay one axis.
+                weight = (weight[0] * weight[1], 1, *weight[2:])
+            strides, padding, dilation = rest[:3]
+            op = ops.conv2d(
+                data, weight, strides, padding, dilation, data[1] // weight[1], dtype=dtype
+            )
+        else:
+            return None
+    except (WorkbenchError, ValueError, TypeError, LookupError, ArithmeticError):
+        return None
+    return op if rest[-1] in (op.output_dtype, None) else None
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, tuple):
+        return str(value)
+    if len(value) == 3 and value[0] == "TENSOR":
+        return f"{_brief(value[1])} {value[2]}"
+    whole = len(value) > 1 and all(type(one) is int and one > 0 for one in value)
+    return wording.shape(value) if whole else f"({', '.join(map(_brief, value))})"
