@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+import math
 from unittest import mock
 
 import pytest
@@ -17,6 +18,7 @@ from tvm.relay.backend import te_compiler
 import workbench as wb
 from workbench import cli
 from workbench.engine.relay import extraction
+from workbench.ignoring import remedies
 
 PUBLIC = ROOT.parent / "shared/logs"
 CUDA, X86, MALI = "cuda -arch=sm_90", "llvm -mcpu=core-avx2", "opencl -device=mali"
@@ -159,6 +161,11 @@ def test_another_targets_template(write, direct):
     assert "another target's" in of_kind(verdict.reasons, "template").text
 
 
+def test_another_operator(write, direct):
+    (reason,) = judged(write(row(direct)), DENSE).reasons
+    assert "only other operators" in reason.text
+
+
 def test_another_layout_is_not_called_another_shape(write, direct):
     verdict = judged(write(row(direct)), CONV.in_layout("NHWC"))
     assert kinds(verdict.reasons) == {"layout", "template"}
@@ -167,6 +174,14 @@ def test_another_layout_is_not_called_another_shape(write, direct):
 def test_an_op_with_no_template(write, direct):
     verdict = wb.why_ignored(write(row(direct)), CONV.in_layout("NHWC"), X86)
     assert kinds(verdict.reasons) == {"no-template"}
+
+
+def test_an_old_name_is_told_from_another_template(write, direct):
+    record = row(direct)
+    record["input"][1] = "topi_nn_conv2d"
+    record["input"][2].insert(5, "NCHW")
+    verdict = judged(write(as_old(record)))
+    assert [one.remedy for one in verdict.reasons] == [remedies.CONVERT, remedies.RENAME]
 
 
 def _without(record, name):
@@ -200,15 +215,17 @@ def test_files_that_tvm_cannot_load(tmp_path, direct, name):
     assert [one.kind for one in judged(path).reasons] == [kind]
 
 
-def test_a_cost_of_zero_wins_as_it_does_in_tvm(write, direct):
-    assert judged(write(row(direct, 1), row(direct, 2, 0.0))).record.line == 2
+@pytest.mark.parametrize(("costs", "line"), [((1, 0.0), 2), ((math.nan, 1), 1), ((1, math.nan), 1)])
+def test_costs_that_are_no_times_rank_as_in_tvm(write, direct, costs, line):
+    rows = (row(direct, index, cost) for index, cost in enumerate(costs))
+    assert judged(write(*rows)).record.line == line
 
 
 @pytest.mark.parametrize(
     ("target", "fields", "shared"),
     [("cuda -arch=sm_75", ("arch",), "key cuda"), (MALI, ("kind", "device", "arch"), "key gpu")],
 )
-def test_another_architectures_record_hides_none_silently(write, direct, target, fields, shared):
+def test_another_architectures_record_is_warned_of(write, direct, target, fields, shared):
     warning = of_kind(judged(write(row(direct, target=target))).warnings, "architecture")
     assert warning.fields == fields
     assert shared in warning.text
@@ -300,6 +317,7 @@ def test_a_model_is_judged_layer_by_layer(write):
     verdict = wb.why_ignored(write(*map(row, wb.extract(DENSE, X86))), model)
     assert len(verdict.records) == 1
     assert "layer 1" in of_kind(verdict.warnings, "partly-used").text
+    assert "For layer 1" in of_kind(verdict.warnings, "workload").text
 
 
 @pytest.fixture
@@ -345,7 +363,7 @@ def test_the_command_line(write, direct, capsys):
     assert "is not an AutoTVM" in capsys.readouterr().err
 
 
-def test_a_run_or_its_folder(capsys):
+def test_a_run_or_its_folder():
     run = wb.open(ROOT / "tests/formats/1")
     verdict = wb.why_ignored(run, run.tasks[0])
     assert (verdict.template, verdict.record.index) == stock(

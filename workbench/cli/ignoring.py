@@ -3,7 +3,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from workbench import ops
+from workbench import ignoring, ops
 from workbench.cli import common, models, op_flags
 from workbench.errors import InputError, StorageError
 
@@ -15,6 +15,7 @@ def _op(options: argparse.Namespace) -> tuple[Any, InputError | None]:
     if options.op is None:
         return None, None
     if options.op == models.NAME:
+        options.target = options.target or ignoring.own_target(options.log)
         return models.chosen(options), None
     try:
         return op_flags.read(options), None
@@ -26,19 +27,17 @@ def _op(options: argparse.Namespace) -> tuple[Any, InputError | None]:
 
 def why(options: argparse.Namespace) -> int:
     """Say whether TVM would use a tuning log, and every reason why not."""
-    from workbench.ignoring import Finding, why_ignored
-
-    op, slip = _op(options)
     try:
-        verdict = why_ignored(options.log, op, options.target)
+        op, slip = _op(options)
+        verdict = ignoring.why_ignored(options.log, op, options.target)
     except InputError as error:
         if error.field != "path":
             raise
-        raise StorageError(error.problem) from None
+        raise StorageError(error.problem) from None  # LOG is no flag, so none is named.
     if slip:
         text = f"The op cannot be built as it was given: {slip.problem}."
         remedy = f"The rest of this answer is for {op_flags.spelled(op)}."
-        reasons = Finding("layout", text, remedy, ("layout",)), *verdict.reasons
+        reasons = ignoring.Finding("layout", text, remedy, ("layout",)), *verdict.reasons
         verdict = dataclasses.replace(verdict, asked="the op as given", records=(), reasons=reasons)
     if options.json:
         common.print_json(verdict.to_dict())

@@ -8,6 +8,8 @@ from typing import Any
 from workbench import wording
 from workbench.engine import client
 from workbench.errors import EngineError
+from workbench.ignoring import remedies
+from workbench.ignoring.contents import Group
 from workbench.ignoring.lookup import Lookup
 from workbench.ignoring.places import NO_MODEL, Place
 from workbench.ignoring.question import Need
@@ -24,6 +26,9 @@ def architecture(entry: Entry, lookup: Lookup, wanted: Place) -> Iterator[Findin
     names = [name for name in mine if mine[name] != theirs[name]]
     if NO_MODEL in (logged.model, wanted.model):  # One that is not named may be the same.
         names = [name for name in names if name != "model"]
+    triples = sorted(one["mtriple"] or "" for one in (mine, theirs))
+    if not triples[0] and triples[1].startswith("x86_64"):  # An x86 target rarely says so.
+        names.remove("mtriple")
     if not names:
         return
     told = "; ".join(
@@ -34,7 +39,7 @@ def architecture(entry: Entry, lookup: Lookup, wanted: Place) -> Iterator[Findin
         match = f"model {wanted.model}"
     else:
         match = "key " + next(key for key in wanted.keys if key in logged.keys)
-    text = f'TVM takes a record of "{logged.text}" by the shared {match}, though {told}.'
+    text = f'TVM would take a record of "{logged.text}" by the shared {match}, though {told}.'
     others = [lookup.places[one.target] for one in lookup.bests(entry.template, entry.args)]
     remedy = "It may be slow here, or not fit the device. Tune on this target."
     if any(one.architecture == theirs for one in others):
@@ -108,6 +113,15 @@ def rivals(need: Need, lookup: Lookup, place: Place) -> Iterator[Finding]:
     if (choice := lookup.choose(need.rivals, place)) and choice[0].name != task.name:
         text = f"relay.build would choose another implementation of this op, from {choice[1]}."
         yield Finding("other-implementation", text)
+
+
+def unknown(group: Group) -> Finding:
+    name, successor = group.subject.name, group.successor
+    if successor and successor[0] != name:
+        text = f"relay.build never looks up {name}, which is now called {successor[0]}."
+        return Finding("never-asked", text, remedies.RENAME)
+    text = f"{name} is none of this TVM's templates, so relay.build never looks it up."
+    return Finding("never-asked", text, "Its records apply where your own code calls it.")
 
 
 def spelling(workload: Workload) -> Iterator[Finding]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.ignoring.verdict import Entry
-from workbench.logs import record, records
+from workbench.logs import record, records, renaming
 from workbench.logs.record import Problem, Record, Subject
 
 
@@ -16,8 +17,10 @@ class Group:
     """The records of one workload on one target."""
 
     subject: Subject
+    key: str | None = None  # In format 0.1, which implementation they are of.
     errors: Counter[int] = field(default_factory=Counter)  # Of every record; 0 is no error.
     best: Entry | None = None
+    first: float = math.inf  # The line of the first valid record.
 
     @property
     def is_old(self) -> bool:
@@ -27,26 +30,37 @@ class Group:
     def size(self) -> int:
         return sum(self.errors.values())
 
+    @property
+    def successor(self) -> renaming.Workload | None:
+        """The workload that converting the log gives them."""
+        return renaming.modern(self.subject, self.key, self.best.knobs if self.best else ())
+
     def offer(self, entry: Entry) -> None:
-        if self.best is None or (entry.seconds, entry.line) < (self.best.seconds, self.best.line):
+        if math.isnan(entry.seconds):  # In TVM it displaces nothing, and nothing displaces it.
+            self.best = entry if entry.line < self.first else self.best
+        elif not self.best or (entry.seconds, entry.line) < (self.best.seconds, self.best.line):
             self.best = entry
+        self.first = min(self.first, entry.line)
 
 
 @dataclass
 class Contents:
-    by_subject: dict[Subject, Group] = field(default_factory=dict)  # AutoTVM's only.
+    _groups: dict[tuple[Subject, str | None], Group] = field(default_factory=dict)
     foreign: dict[int, str] = field(default_factory=dict)  # The other formats' lines.
     problems: dict[int, str] = field(default_factory=dict)
 
     @property
     def groups(self) -> list[Group]:
-        return list(self.by_subject.values())
+        """AutoTVM's records."""
+        return list(self._groups.values())
 
-    def group(self, subject: Subject) -> Group:
-        return self.by_subject.get(subject) or self.by_subject.setdefault(subject, Group(subject))
+    def group(self, subject: Subject, key: str | None = None) -> Group:
+        if (found := self._groups.get((subject, key))) is None:
+            found = self._groups[subject, key] = Group(subject, key)
+        return found
 
     def _add(self, one: Record) -> None:
-        group = self.group(one.subject)
+        group = self.group(one.subject, one.template_key)
         group.errors[one.error_no] += 1
         if one.seconds and (group.best is None or one.seconds < group.best.seconds):
             group.offer(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from workbench.targets import Target
 from workbench.tasks import resolving
 
 MOST_SPACES = 4  # Listing a template's space can take a second.
+_OF_ONE_LAYER = ("workload", "template")
 
 
 @dataclass
@@ -81,6 +82,11 @@ def why_ignored(
         found.warnings.append(Finding("old-format", text, remedies.CONVERT))
     taken = () if fatal else tuple(found.taken)
     return Verdict(path.name, label, taken, listed(fatal + found.reasons), listed(found.warnings))
+
+
+def own_target(log: str | os.PathLike[str]) -> Target | None:
+    """The target that `why_ignored` takes when it is given none."""
+    return _own_target(_read(_path_of(log))[0])[1]
 
 
 def _path_of(log: object) -> Path:
@@ -134,7 +140,11 @@ def _against(
         found.warnings += cautions.rivals(need, lookup, place)
         if (choice := lookup.choose(need.tasks, place)) is None:
             unserved.append(need.label)
-            missed += misses.of_need(log, need)
+            prefix = f"For {need.label}: " if len(asked.needs) > 1 else ""
+            missed += [
+                replace(one, text=prefix + one.text) if one.kind in _OF_ONE_LAYER else one
+                for one in misses.of_need(log, need)
+            ]
             continue
         task, entry = choice
         found.taken.append(entry)
@@ -165,9 +175,7 @@ def _alone(log: misses.Log, lookup: Lookup, target: Target | None) -> _Found:
         found.warnings += cautions.architecture(entry, lookup, place)
         found.warnings += layouts.slip(log.workload(group))
         if name not in log.builtin:
-            text = f"{name} is none of this TVM's templates, so relay.build never looks it up."
-            remedy = "Its records apply where your own code calls that template."
-            found.warnings.append(Finding("never-asked", text, remedy))
+            found.warnings.append(cautions.unknown(group))
             continue
         found.warnings += cautions.spelling(log.workload(group))
         if name not in checked and len(checked) < MOST_SPACES:

@@ -32,7 +32,7 @@ def _plausible(workload: Workload, layout: str) -> Windowed | None:
             groups=groups,
             layout=layout,
             weight_layout="".join(weight),
-        )  # type: ignore[call-arg]
+        )
     except InputError:
         return None
     return op if isinstance(op, Windowed) and not op._doubt() else None

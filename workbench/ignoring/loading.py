@@ -102,7 +102,7 @@ def of_storage(path: Path, scanned: Scan) -> Iterator[Finding]:
 def of_formats(contents: Contents) -> Iterator[Finding]:
     for kind, count in Counter(contents.foreign.values()).items():
         title = record.TITLES[kind]
-        if contents.by_subject:
+        if contents.groups:
             numbers = [number for number, its in contents.foreign.items() if its == kind]
             text = f"{_places(numbers)}: TVM raises on {title}'s records among AutoTVM's."
             yield Finding("mixed-formats", text, "Keep each tuner's records in a file of its own.")

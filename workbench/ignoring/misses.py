@@ -113,7 +113,8 @@ def of_groups(log: Log, groups: Sequence[Group], place: Place | None) -> Iterato
         which = f"The log has {wording.count(old, 'record')} for this"
         which = "The log is" if all(one.is_old for one in log.groups) else which
         text = f"{which} in format 0.1, whose lines TVM passes over."
-        yield Finding("old-format", text, remedies.CONVERT)
+        usable = any(one.is_old and one.best and one.successor for one in groups)
+        yield Finding("old-format", text, remedies.CONVERT if usable else remedies.PAST_CONVERTING)
     if log.groups and not any(one.best for one in log.groups):
         yield _failed(log.groups, "Every record failed")
     else:
@@ -157,12 +158,18 @@ def _template(log: Log, need: Need, pair: _Pair) -> Finding:
     logged, task = pair.logged.name, pair.task
     names = " or ".join(dict.fromkeys(one.name for one in need.tasks))
     remedy = f"Tune {names}."
+    successor = pair.group.successor
+    if successor and successor[0] in {one.name for one in need.tasks}:
+        text = f"{successor[0]} is looked up, and the log has it under its old name, {logged}."
+        return Finding("template", text, remedies.RENAME)
     if task.custom:
         whose = "TOPI's" if log.is_tvms(logged) else "another"
         text = f"Your own template {names} is looked up, and the log holds {whose}, {logged}."
     elif not log.is_tvms(logged):
         text = f"{names} is looked up, and the log holds {logged}, which is none of this TVM's."
         remedy += " A template of your own gets its records only where your code calls it."
+    elif pair.differences is None:
+        text = f"{names} is looked up, and the log holds only other operators, such as {logged}."
     elif workloads.is_old_topi(logged):
         text = f"{names} is looked up, and the log holds {logged}, a name from before TVM 0.7."
     elif logged.rpartition(".")[2] not in {one.name.rpartition(".")[2] for one in need.tasks}:
@@ -185,7 +192,7 @@ def _workload(pair: _Pair) -> Iterator[Finding]:
     if not (found := [one for one in pair.differences or () if same or not one.spelling]):
         return
     told = "; ".join(one.text for one in found)
-    text = f"The nearest workload in the log is {pair.logged}, but {told}."
+    text = f"The nearest workload in the log is {pair.logged}, where {told}."
     remedy = "Tune this workload, or build the one that was tuned."
     if all(one.spelling for one in found):
         text += " They mean the same, and TVM compares them as they are written."

@@ -59,7 +59,7 @@ class Workload:
         tensors = sum(map(_is_tensor, args[:2])) == 2
         names = [_SYNONYMS.get(one.lower(), one) if tensors else one for one in given]
         names = names or ["data", "weight"] * tensors
-        fields = {}
+        fields: dict[str, Any] = {}
         for place, value in enumerate(args):
             named = place < len(names) and names[place] not in ("_", *fields)
             fields[names[place] if named else f"argument {place + 1}"] = value

@@ -55,7 +55,7 @@ def _read_target(text: str) -> wire.Message:
         target = tvm.target.Target(text.replace("-target", "-mtriple"))
     except Exception as error:
         cause = wire.cause(error).split("Error: ")[-1].split(". Candidates are")[0]
-        return {"error": cause.lstrip(": ").split(". Target creation")[0]}
+        return {"error": cause.split('"]: ')[-1].lstrip(": ").split(". Target creation")[0]}
     return {"keys": list(map(str, target.keys)), "model": str(target.model)}
 
 
