@@ -111,6 +111,14 @@ def judged(path, op=CONV, target=CUDA):
     return verdict
 
 
+def remedied(path, remedy):
+    """Runs the command that a remedy gives."""
+    files = {"LOG": str(path), "NEW": f"{path}.new"}
+    words = remedy.partition("tvm-workbench ")[2].split()
+    assert cli.main([files.get(word, word) for word in words]) == 0
+    return files["NEW"]
+
+
 FATAL = {"compressed", "encoding", "blank-line", "broken-line"}
 FATAL |= {"mixed-formats", "other-tuner", "target-rejected"}
 
@@ -180,8 +188,17 @@ def test_an_old_name_is_told_from_another_template(write, direct):
     record = row(direct)
     record["input"][1] = "topi_nn_conv2d"
     record["input"][2].insert(5, "NCHW")
-    verdict = judged(write(as_old(record)))
-    assert [one.remedy for one in verdict.reasons] == [remedies.CONVERT, remedies.RENAME]
+    verdict = judged(path := write(as_old(record)))
+    assert [one.kind for one in verdict.reasons] == ["old-format", "template"]
+    assert {one.remedy for one in verdict.reasons} == {remedies.CONVERT}
+    assert judged(remedied(path, remedies.CONVERT)).used
+
+
+def test_a_renamed_template(write):
+    record = row(wb.extract(DENSE, CUDA)["dense_small_batch.gpu"])
+    record["input"][1] = "dense_small_batch.cuda"
+    (reason,) = judged(write(record), DENSE).reasons
+    assert reason.remedy.startswith("Replace dense_small_batch.cuda with dense_small_batch.gpu")
 
 
 def _without(record, name):
@@ -212,7 +229,10 @@ SPOILED = {
 def test_files_that_tvm_cannot_load(tmp_path, direct, name):
     kind, spoil = SPOILED[name]
     (path := tmp_path / "tuning.log").write_bytes(spoil(row(direct)))
-    assert [one.kind for one in judged(path).reasons] == [kind]
+    (reason,) = judged(path).reasons
+    assert reason.kind == kind
+    if name not in ("empty", "comments", "ansor", "option", "no hash"):
+        assert judged(remedied(path, reason.remedy)).used
 
 
 @pytest.mark.parametrize(("costs", "line"), [((1, 0.0), 2), ((math.nan, 1), 1), ((1, math.nan), 1)])

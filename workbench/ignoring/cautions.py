@@ -119,7 +119,7 @@ def unknown(group: Group) -> Finding:
     name, successor = group.subject.name, group.successor
     if successor and successor[0] != name:
         text = f"relay.build never looks up {name}, which is now called {successor[0]}."
-        return Finding("never-asked", text, remedies.RENAME)
+        return Finding("never-asked", text, remedies.rename(group, successor[0]))
     text = f"{name} is none of this TVM's templates, so relay.build never looks it up."
     return Finding("never-asked", text, "Its records apply where your own code calls it.")
 

@@ -105,7 +105,7 @@ def of_formats(contents: Contents) -> Iterator[Finding]:
         if contents.groups:
             numbers = [number for number, its in contents.foreign.items() if its == kind]
             text = f"{_places(numbers)}: TVM raises on {title}'s records among AutoTVM's."
-            yield Finding("mixed-formats", text, "Keep each tuner's records in a file of its own.")
+            yield Finding("mixed-formats", text, remedies.SEPARATE)
         else:
             text = f"It holds {wording.count(count, 'record')} of {title}, and none of AutoTVM."
             yield Finding("other-tuner", f"{text} apply_history_best raises on it.", _FOREIGN[kind])
@@ -115,20 +115,20 @@ def of_lines(scanned: Scan, contents: Contents) -> list[Finding]:
     """Also adds to `contents` the lines that are no records to the workbench, but are to TVM."""
     samples = list(scanned.samples.values())
     replies = client.call("decode_lines", lines=[text for text, _ in samples]) if samples else []
-    broken: dict[str, list[int]] = {}
+    broken: dict[tuple[str, str], list[int]] = {}
     for (_, numbers), reply in zip(samples, replies, strict=True):
         problem = contents.problems.get(numbers[0])
         if reply and "error" in reply:
-            broken.setdefault(problem or reply["error"].split(": line 1")[0], []).extend(numbers)
+            why = problem or reply["error"].split(": line 1")[0]
+            # A copy keeps, word for word, each record that the workbench can read.
+            dropped = problem or why.startswith("JSONDecodeError")
+            remedy = remedies.REWRITE if dropped else "Mend or delete each such line."
+            broken.setdefault((why, remedy), []).extend(numbers)
         elif reply and problem:
             _adopt(contents, numbers[0], reply)
     return [
-        Finding(
-            "broken-line",
-            f"{_places(numbers)}: TVM raises, and loads nothing ({why}).",
-            remedies.REWRITE,
-        )
-        for why, numbers in broken.items()
+        Finding("broken-line", f"{_places(numbers)}: TVM raises, and loads nothing ({why}).", cure)
+        for (why, cure), numbers in broken.items()
     ]
 
 

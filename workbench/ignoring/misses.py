@@ -161,7 +161,7 @@ def _template(log: Log, need: Need, pair: _Pair) -> Finding:
     successor = pair.group.successor
     if successor and successor[0] in {one.name for one in need.tasks}:
         text = f"{successor[0]} is looked up, and the log has it under its old name, {logged}."
-        return Finding("template", text, remedies.RENAME)
+        return Finding("template", text, remedies.rename(pair.group, successor[0]))
     if task.custom:
         whose = "TOPI's" if log.is_tvms(logged) else "another"
         text = f"Your own template {names} is looked up, and the log holds {whose}, {logged}."
