@@ -25,6 +25,7 @@ _EXPORTS = {
     "between": "space.conditions:between",
     "report": "charts.report:report",
     "open": "runs.importing:open_any",
+    "write_log": "runs.rewriting:write_log",
     "list_runs": "runs.reader:list_runs",
     "replay": "runs.replay:replay",
     "Workbench": "widgets:Workbench",

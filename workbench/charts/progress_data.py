@@ -12,6 +12,7 @@ from workbench.runs import Run
 from workbench.runs.model_result import ModelResult
 
 AXES = {"trial": "trial", "elapsed": "seconds since the start"}
+_MOST_SERIES = 8
 _HEADROOM = 1.3  # Over a model's untuned time. One bad kernel would flatten the whole line.
 
 
@@ -58,15 +59,21 @@ def collect(run: Run, x: str = "trial") -> Progress:
     untuned = run.untuned_seconds and run.untuned_seconds * scale
     if run.is_survey:
         raise InputError("run", "a survey has no times; charts.survey(run) draws it")
-    chart = Progress(AXES[x], unit, untuned, {t.name: Points() for t in run.tasks}, scale=scale)
-    lowest = math.inf
-    for trial in run.trials:
+    if x == "elapsed" and run._source and not run._source.journal.has_clock:
+        raise InputError("x", "this log does not say when its records were measured")
+    trials, tasks = run.trials, run.tasks  # In this order, since a followed log gains tasks.
+    names = list(dict.fromkeys(task.name for task in tasks))
+    series = {name: name if len(names) <= _MOST_SERIES else "records" for name in names}
+    chart = Progress(AXES[x], unit, untuned, {s: Points() for s in series.values()}, scale=scale)
+    # A log's tasks are different jobs, so none is the best of them.
+    lowest = 0 if run._source and len(tasks) > 1 else math.inf
+    for trial in trials:
         at = chart.last_x = trial.number if x == "trial" else trial.elapsed
         if trial.seconds is None:
             chart.failed.setdefault(trial.state, Points()).add(at, 0, trial.number)
             continue
         time = float(f"{trial.seconds * scale:.5g}")
-        chart.measured[trial.task.name].add(at, time, trial.number)
+        chart.measured[series[trial.task.name]].add(at, time, trial.number)
         if time < lowest:
             lowest = time
             chart.best.add(at, time, trial.number)

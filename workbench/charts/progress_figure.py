@@ -19,6 +19,7 @@ from workbench.runs import Run, Trial, filtering
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+_MOST_DESCRIBED = 20_000
 _SYMBOLS = {
     State.INVALID: "x-thin-open",
     State.BUILD_ERROR: "square-open",
@@ -97,10 +98,12 @@ def spec(
         level = data.Points([0, max(chart.last_x, 1)], [chart.after] * 2)
         dots = {"color": style.TASK_COLOURS[1], "width": 2, "dash": "dot"}
         traces.append(_trace("tuned, measured end to end", level, uid="after", line=dots, **line))
-    if run.model:
-        trials = run._history.trials
-        traces[0]["text"] = [style.text(_described(trials[n])) for n in traces[0]["customdata"]]
-        traces[0]["hovertemplate"] = "trial %{customdata}: %{text}<extra></extra>"
+    trials = run._history.trials
+    if run.model or (run._source and len(run.tasks) > 1 and len(trials) <= _MOST_DESCRIBED):
+        for dots_of_task in traces[: len(chart.measured)]:
+            numbers = dots_of_task["customdata"]
+            dots_of_task["text"] = [style.text(_described(trials[n])) for n in numbers]
+            dots_of_task["hovertemplate"] = "trial %{customdata}: %{text}<extra></extra>"
     traces += [_failures(run, state, points) for state, points in chart.failed.items()]
     if lit is not None:
         for trace in (trace for trace in traces if trace["mode"] == "markers"):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -79,6 +80,9 @@ def html(run: Run) -> str:
 
 def _explored(run: Run) -> list[Task]:
     """Of a model's dozens of tasks, the winners in its costliest layers."""
+    if run._source:  # And of a log's, those with the most records.
+        counts = Counter(trial.task for trial in run.trials)
+        return [task for task, _ in counts.most_common(_LAYERS_EXPLORED)]
     if run.model is None:
         return run.tasks
     layers = sorted(run.model.layers, key=lambda one: -one.share)
@@ -103,7 +107,8 @@ def _overview(run: Run) -> Iterator[Html]:
     versions = ", ".join(f"{name} {version}" for name, version in header.versions.items())
     yield tag("h1", style.caption(run))
     yield tag("p", tag("b", " · ".join(summary.headline(run))))
-    yield tag("p", f"{summary.status(run)} · started {started} · seed {run.seed} · {versions}")
+    made = "" if run._source else f" · started {started} · seed {run.seed} · {versions}"
+    yield tag("p", summary.status(run) + made)
     yield tag("p", tag("code", run.tasks[0].target.tvm))
     if run.problem:
         yield tag("p", run.problem)
@@ -163,6 +168,10 @@ def _trials(run: Run) -> Iterator[Html]:
     title = f"The fastest {wording.count(len(fastest), 'trial')}"
     if run.model:
         fastest, title = [one.best for one in run.model.layers if one.best], "Each layer's best"
+    elif run._source and len(run.tasks) > 1:
+        slowest_first = sorted((t for t in run.trials if t.ok), key=lambda t: -(t.seconds or 0))
+        each = {trial.task: trial for trial in slowest_first}.values()
+        fastest, title = sorted(each, key=lambda trial: trial.number), "Each task's fastest"
     if fastest:
         yield tag("h2", title)
         yield table(map(row, fastest), ("trial", "time", "checked", "task", "config"))

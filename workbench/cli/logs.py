@@ -1,7 +1,91 @@
+"""`tvm-workbench log`: what a tuning log holds, and new logs made from it."""
+
 import argparse
+import contextlib
+import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
+from workbench import notices, wording
+from workbench.errors import InputError, StorageError
+
 
 def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
-    pass
+    parser = add("log", log)
+    flag = parser.add_argument
+    flag("paths", nargs="+", metavar="PATH", help="a log, a MetaSchedule folder or a run")
+    flag("--json", action="store_true", help="print one JSON document")
+    flag("--follow", action="store_true", help="report new records until Ctrl-C")
+    flag("--csv", metavar="FILE", help="write one row for each record")
+    flag("--out", metavar="FILE", help="merge the logs into this one")
+    flag("--best", action="store_true", help="with --out: keep each task's fastest record")
+    flag("--convert", action="store_true", help="with --out: turn AutoTVM's format 0.1 into 0.2")
+    flag("--only", metavar="KIND", help="with --out: keep autotvm, ansor or metaschedule records")
+    flag("--overwrite", action="store_true", help="replace the file that --out or --csv names")
+
+
+def log(options: argparse.Namespace) -> int:
+    """Says what a tuning log holds; merges, trims or converts logs."""
+    try:
+        return _log(options)
+    except InputError as error:
+        if error.field == "path":  # It is no flag, and the message names the file.
+            raise StorageError(error.problem) from None
+        raise
+
+
+def _log(options: argparse.Namespace) -> int:
+    from workbench.cli import common
+    from workbench.logs import writing
+    from workbench.runs import importing, rewriting, summary
+
+    path, *others = options.paths
+    if options.csv:
+        writing.free(options.csv, options.overwrite, "csv")
+    how = {name: getattr(options, name) for name in ("best", "convert", "only")}
+    if options.out:
+        path = rewriting.write_log(options.paths, options.out, overwrite=options.overwrite, **how)
+        notices.notify(f"Wrote {path}")
+    elif others or any(how.values()):
+        raise InputError("out", "is needed to merge logs, or with --best, --convert or --only")
+    source = importing.Source(rewriting.file_of(path), options.follow)
+    if options.follow:
+        run, said = source.run(None), None
+        source.follow()
+        with contextlib.suppress(KeyboardInterrupt):
+            while run.running:
+                line = " · ".join([summary.status(run), *summary.headline(run)[:1]])
+                if line != said:
+                    print(said := line, file=sys.stderr, flush=True)
+                time.sleep(0.25)
+        run.stop()
+        run.wait()
+    if options.csv:
+        notices.notify(f"Wrote {source.run(None).to_csv(options.csv, overwrite=options.overwrite)}")
+    journal, counts = source.journal, source.journal.counts()
+    if options.json:
+        common.print_json(counts)
+        return 0
+    records, tasks = (wording.count(counts[f"{noun}s"], noun) for noun in ("record", "task"))
+    print(f"{journal.title} · {records} · {counts['valid']:,} valid · {tasks}\n")
+    rows = [
+        (
+            group.task.label,
+            f"{len(group.records):,}",
+            f"{group.valid:,}",
+            wording.duration(group.best) if group.best else "none",
+            f"{group.task.workload} on {group.task.target.kind}",
+        )
+        for group in journal.groups
+    ]
+    heads = ("task", "records", "valid", "fastest", "workload")
+    common.print_table([heads, *([_printable(cell) for cell in row] for row in rows)])
+    for text in source.remarks():
+        notices.notify(f"{journal.path}, {text}")
+    return 0
+
+
+def _printable(text: str) -> str:
+    """A log is someone else's text, and must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

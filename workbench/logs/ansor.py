@@ -9,7 +9,7 @@ from workbench.logs.record import ANSOR, Record, Setting, Subject
 
 
 @functools.lru_cache(maxsize=4096)
-def _subject(key: str, target: str) -> Subject:
+def subject(key: str, target: str) -> Subject:
     try:
         workload = values.frozen(json.loads(key))
     except ValueError:
@@ -35,23 +35,23 @@ def _pragma(stage: int, pragma: str) -> Setting:
     return Setting(f"stage{stage:d}_{name}", "option", int(value) if value.isdecimal() else value)
 
 
+def setting(step: list[Any]) -> Setting | None:
+    if step[0] == "SP":
+        return _split(step[1], step[2], step[3], *step[4])
+    return _pragma(step[1], step[3]) if step[0] == "PR" else None
+
+
+def record(
+    line: int, text: str, subject: Subject, settings: tuple[Setting, ...], result: Any
+) -> Record:
+    costs, error_no, spent, timestamp = result
+    timed, when = values.result(costs, error_no), values.moment(timestamp)
+    return Record(
+        line, subject, settings, None, *timed, values.moment(spent) or 0, when, None, text
+    )
+
+
 def parse(line: int, text: str, row: dict[str, Any]) -> Record:
     task, (_, steps) = row["i"]
-    settings = []
-    for step in steps:
-        if step[0] == "SP":
-            settings.append(_split(step[1], step[2], step[3], *step[4]))
-        elif step[0] == "PR":
-            settings.append(_pragma(step[1], step[3]))
-    costs, error_no, spent, timestamp = row["r"]
-    return Record(
-        line,
-        _subject(task[0], task[1]),
-        tuple(settings),
-        None,
-        *values.result(costs, error_no),
-        values.moment(spent) or 0.0,
-        values.moment(timestamp),
-        None,
-        text,
-    )
+    settings = tuple(filter(None, map(setting, steps)))
+    return record(line, text, subject(task[0], task[1]), settings, row["r"])

@@ -1,12 +1,16 @@
 """AutoTVM's records, formats 0.1 and 0.2."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from workbench import wording
 from workbench.logs import values
 from workbench.logs.record import AUTOTVM_1, AUTOTVM_2, Record, Setting, Subject
 
 KINDS = {"sp": "split", "re": "reorder", "an": "annotate", "ot": "option"}
+_MOST_KEPT = 4096
+
+Read = TypeVar("Read")
 
 
 def subject(given: list[Any]) -> Subject:
@@ -20,7 +24,7 @@ def subject(given: list[Any]) -> Subject:
 
 def setting(given: Any) -> Setting:
     name, code, value = given
-    if code not in KINDS:
+    if not isinstance(code, str) or code not in KINDS:
         raise values.BadValueError(f"it has a knob of the unknown kind {wording.quoted(code)}")
     value = values.factors(value) if code == "sp" else values.frozen(value)
     if code in ("re", "an"):
@@ -53,13 +57,30 @@ def record(
     )
 
 
+def _remembering(read: Callable[[Any], Read]) -> Callable[[Any], Read]:
+    """A log repeats its tasks and values, and its records should share them."""
+    known: dict[str, Read] = {}
+
+    def remembered(given: Any) -> Read:
+        if (found := known.get(key := repr(given))) is None:
+            if len(known) > _MOST_KEPT:
+                known.clear()
+            found = known[key] = read(given)
+        return found
+
+    return remembered
+
+
+_subject, _setting = _remembering(subject), _remembering(setting)
+
+
 def parse(line: int, text: str, row: dict[str, Any]) -> Record:
     if "input" in row:
         config = row["config"]
-        named, entity, index = subject(row["input"][:4]), config["entity"], config.get("index")
+        named, entity, index = _subject(row["input"][:4]), config["entity"], config.get("index")
         key, result = None, row["result"]
     else:
         *task, config = row["i"]
-        named, entity, index = subject(task), config["e"], config.get("i")
+        named, entity, index = _subject(task), config["e"], config.get("i")
         key, result = config.get("t"), row["r"]
-    return record(line, text, named, tuple(map(setting, entity)), index, key, result)
+    return record(line, text, named, tuple(map(_setting, entity)), index, key, result)

@@ -7,6 +7,7 @@ from pathlib import Path
 from workbench.errors import InputError, StorageError
 from workbench.logs import limits, lines, metaschedule, parsing
 from workbench.logs.record import Problem, Record
+from workbench.logs.shortcuts import Shortcuts
 
 __all__ = ["Problem", "Reader", "Record", "encoding_of", "locate", "read"]
 
@@ -46,12 +47,15 @@ class Reader:
     def __init__(self, path: PathLike) -> None:
         self.path = locate(path)
         self._lines = lines.Lines(self.path)
+        self._shortcuts = Shortcuts()
         self._held: list[Problem] | None = []  # Until a record shows that this is a log.
 
     def more(self) -> Iterator[Record | Problem]:
         """What the lines that have been ended since the last call hold."""
         for number, text in self._lines.more():
-            if text:
+            if self._held is None and (record := self._shortcuts.record(number, text)):
+                yield record
+            elif text:
                 yield from self._parse(number, text)
 
     def rest(self) -> Iterator[Record | Problem]:

@@ -48,6 +48,8 @@ def result(costs: Any, error_no: Any) -> tuple[tuple[float, ...], int, float | N
         raise BadValueError(f"its error code is {wording.quoted(error_no)}")
     if error_no:  # Old releases wrote the error's text among the costs.
         return tuple([c for c in costs if isinstance(c, float)]), error_no, None
+    if type(costs) is list and len(costs) == 1 and type(costs[0]) is float and 0 < costs[0] < 1e99:
+        return (costs[0],), 0, costs[0]  # By far the commonest.
     try:
         seconds = math.fsum(costs) / len(costs)
     except (TypeError, ValueError, ArithmeticError):

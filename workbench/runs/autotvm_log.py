@@ -5,13 +5,13 @@ import json
 from workbench.runs.header import Header
 from workbench.runs.trial import Trial
 
-_KIND_CODES = {"split": "sp", "reorder": "re", "annotate": "an", "option": "ot"}
+KIND_CODES = {"split": "sp", "reorder": "re", "annotate": "an", "option": "ot"}
 _FAILED_COST = 1e9
 
 
 def line(header: Header, trial: Trial) -> str:
     task = trial.task
-    entity = [(k.name, _KIND_CODES[k.kind], trial.config[k.name]) for k in task.space.knobs]
+    entity = [(k.name, KIND_CODES[k.kind], trial.config[k.name]) for k in task.space.knobs]
     costs = trial.timing.samples if trial.ok and trial.timing else [_FAILED_COST]
     record = {
         "input": [task.target.tvm, task.name, task.args, {}],

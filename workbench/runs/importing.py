@@ -7,7 +7,7 @@ import time
 import weakref
 from pathlib import Path
 
-from workbench import notices, wording
+from workbench import notices
 from workbench.errors import InputError, WorkbenchError
 from workbench.logs import metaschedule, records
 from workbench.runs import reader, summary
@@ -16,7 +16,7 @@ from workbench.runs.journal import Journal
 from workbench.runs.run import Run
 from workbench.tasks import TaskList
 
-MOST_PROBLEMS = 10
+_MOST_PROBLEMS = 10
 _POLL_SECONDS = 0.25
 
 
@@ -52,6 +52,12 @@ def is_log(path: reader.PathLike) -> bool:
     return False
 
 
+def remarks(problems: list[records.Problem]) -> list[str]:
+    said = [f"line {one.line} was skipped: {one.text}." for one in problems[:_MOST_PROBLEMS]]
+    more = len(problems) - _MOST_PROBLEMS
+    return said + [f"and so were {more:,} more."] * (more > 0)
+
+
 class Source:
     """An open log. Its runs, of all tasks or of one, grow together."""
 
@@ -67,10 +73,7 @@ class Source:
             self.journal.take(self._reader.rest())
 
     def remarks(self) -> list[str]:
-        problems = self.journal.problems
-        said = [f"line {one.line}, was skipped: {one.text}." for one in problems[:MOST_PROBLEMS]]
-        more = len(problems) - MOST_PROBLEMS
-        return said + [f"and {wording.count(more, 'more line')}."] * (more > 0)
+        return remarks(self.journal.problems)
 
     def place_of(self, task: int | str) -> int:
         tasks = TaskList(group.task for group in self.journal.groups)

@@ -2,9 +2,12 @@
 
 import contextlib
 import gc
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from workbench.engine.outcome import State, Timing
 from workbench.logs.record import ERRORS, TITLES, Problem, Record, Setting, Subject
@@ -15,6 +18,7 @@ from workbench.runs.trial import Trial
 
 UNCHECKED = "the times are from a log, and no tuner checks outputs"
 _DEVICE = "the machine that wrote the log"
+_NAME = operator.itemgetter(0)
 _LONGEST_PAUSE = 3600  # A longer one lies between two sessions.
 
 
@@ -49,9 +53,10 @@ class Group:
     def settle(self, alone: bool) -> None:
         """Takes in the new records. The task is replaced only if they widen its space."""
         new, self._settled = self.records[self._settled :], len(self.records)
-        for record in new:
-            self._settings.update(dict.fromkeys(record.settings))
-        for names in {tuple([one[0] for one in record.settings]) for record in new}:
+        # Records share their settings, and telling them apart by identity saves hashing them.
+        every = list(itertools.chain.from_iterable(record.settings for record in new))
+        self._settings.update(dict.fromkeys(dict(zip(map(id, every), every, strict=True)).values()))
+        for names in {tuple(map(_NAME, record.settings)) for record in new}:
             self._in_all.intersection_update(names)
         times = [record.seconds for record in new if record.seconds]
         self.valid += len(times)
@@ -92,6 +97,18 @@ class Journal:
     @property
     def has_clock(self) -> bool:
         return self.records[0].timestamp is not None
+
+    def counts(self) -> dict[str, Any]:
+        """A task is a target and a workload, though format 0.1 may try it with two templates."""
+        subjects = (group.task.subject for group in self.groups)
+        return {
+            "format": "+".join(self.formats),
+            "records": len(self.records),
+            "valid": sum(group.valid for group in self.groups),
+            "tasks": len({(one.target, one.workload) for one in subjects}),
+            "best_seconds": min((group.best for group in self.groups if group.best), default=None),
+            "problems": list(map(str, self.problems)),
+        }
 
     def take(self, found: Iterable[Record | Problem]) -> bool:
         """Whether there was anything."""

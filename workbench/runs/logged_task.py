@@ -61,7 +61,7 @@ class LoggedTask(Task):
         return ", ".join(_brief(one) for one in self.args if one is not None)
 
     @property
-    def has_code(self) -> bool:
+    def _has_code(self) -> bool:
         return self.subject.format in AUTOTVM
 
     def same_as(self, other: Task) -> bool:
@@ -71,7 +71,7 @@ class LoggedTask(Task):
 
     def rebuilt(self) -> Task:
         """The task in today's TVM, with its whole space. Raises UnavailableError if none."""
-        if not self.has_code:
+        if not self._has_code:
             raise UnavailableError(
                 f"{TITLES[self.subject.format]} records hold a schedule's steps, and the "
                 "computation that they apply to is not known here, so there is no source to show."
@@ -112,6 +112,10 @@ class LoggedTask(Task):
 
     def _for_engine(self) -> dict[str, Any]:
         return self.rebuilt()._for_engine()
+
+    def to_dict(self) -> dict[str, Any]:
+        """No run may store this space as if it were the template's."""
+        raise InputError("task", "this one has only a log's values; use task.rebuilt()")
 
     def nearest_valid(self, config: Values, keep: Sequence[str] = ()) -> Config:
         real = self.rebuilt()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from workbench.engine.outcome import Outcome
     from workbench.runs.importing import Source
+    from workbench.runs.replay import Playback
     from workbench.space import Config
 
 
@@ -33,6 +34,7 @@ class Run:
     def __init__(self, header: Header, folder: Path | None, *, recording: bool = False) -> None:
         self.folder = folder
         self.is_recording = recording
+        self.playback: Playback | None = None  # The controls of a recording.
         self._header = header
         self._history = History(header.tasks)
         self.model: ModelResult | None = None  # For a whole model's run.
@@ -129,7 +131,7 @@ class Run:
 
     @property
     def log(self) -> Path | None:
-        """The standard AutoTVM log, for `autotvm.apply_history_best`; or the log that was opened."""
+        """The standard AutoTVM log, for `autotvm.apply_history_best`; or the one opened."""
         if self._source and not self.is_recording:
             return self._source.journal.path
         return self.folder / "autotvm.log" if self.folder and not self.is_recording else None
@@ -282,7 +284,10 @@ class Run:
         if self.is_survey:
             return f"<Survey of {self.tasks[0].name}: {self.state}, {trials}>"
         if self._source:
-            tasks, found = wording.count(len(self.tasks), "task"), found.replace("best", "fastest")
+            tasks, found = (
+                wording.count(len(self.tasks), "task"),
+                found.replace("best ", "fastest "),
+            )
             return f"<{kind} from {self._source.journal.name}: {tasks}, {trials}, {found}>"
         return f"<{kind} on {self.device}: {self.state}, {trials}, {found}>"
 

@@ -36,6 +36,11 @@ def spelled(value: Any) -> str:
     return str(list(value)) if isinstance(value, tuple) else str(value)
 
 
+def shown_factor(factor: int) -> str:
+    """A log does not say how long a loop is, and so not what is left of it."""
+    return "rest" if factor < 0 else str(factor)
+
+
 def level_names(roles: list[str | None]) -> tuple[str, ...]:
     """A distinct name for each factor of a split. One with no role is named by its place."""
     places = ["outer", *["middle"] * (len(roles) - 2), "inner"]
@@ -84,17 +89,19 @@ class Knob:
         choice = frozen(choice)
         if self.kind == "split":
             levels = zip(self.parts, self.factors(choice), strict=False)
-            return " × ".join(f"{part} {factor}" for part, factor in levels)
+            return " × ".join(f"{part} {shown_factor(factor)}" for part, factor in levels)
         if self.kind == "reorder":
             return " → ".join(map(self._loop, choice))
         if self.kind == "annotate":
             marks = (_ANNOTATIONS.get(mark, f"bound to {mark}") for mark in choice)
             return ", ".join(f"{self._loop(i)} {mark}" for i, mark in enumerate(marks))
-        return spelled(choice)
+        return "absent" if choice is None else spelled(choice)
 
     def brief(self, choice: Any) -> str:
         """Like `explain`, but a split is only its factors: "2×2×16×1"."""
-        return wording.shape(self.factors(choice)) if self.kind == "split" else self.explain(choice)
+        if self.kind != "split":
+            return self.explain(choice)
+        return "×".join(map(shown_factor, self.factors(choice)))
 
     def _loop(self, place: int) -> str:
         return self.parts[place] if place < len(self.parts) else f"loop {place}"
@@ -115,7 +122,7 @@ class Knob:
 
         def distance(other: tuple[int, ...]) -> float:
             pairs = zip(self.factors(other)[1:], was[1:], strict=True)
-            return sum(abs(math.log(a / b)) for a, b in pairs)
+            return sum(abs(math.log(abs(a / b))) for a, b in pairs)
 
         return min(among, key=distance)
 

@@ -115,6 +115,11 @@ class Task:
         return mine == theirs
 
     @property
+    def _has_code(self) -> bool:
+        """False where no config of it can be built, as for a task of Ansor's log."""
+        return True
+
+    @property
     def _epilogue(self) -> dict[str, Any] | None:
         return self.op._epilogue if self.op else None
 

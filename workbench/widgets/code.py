@@ -41,6 +41,9 @@ def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object
 
 
 def opening(run: Run) -> str:
+    if run._source:
+        task = "" if run._only is None else f", task={run._only}"
+        return f"wb.open({str(run._source.journal.path)!r}{task})"
     if not run.is_recording:
         return f"wb.open({str(run.folder)!r})"
     source = "" if run.folder == replay.SHIPPED else f"{str(run.folder)!r}, "
@@ -84,11 +87,16 @@ def script(
         lines = ["# The selected config", f"task = {_task(run, selection.task)}"]
         if run and selection.trial is not None:
             lines.append(f"trial = shown.trials[{selection.trial}]")
-        lines.append(f"kernel = task.kernel({selection.index}, check=False)")
-        paragraphs.append([*lines, "print(kernel.source)"])
+        if selection.task._has_code:
+            config = selection.index
+            named = (
+                repr(dict(state.config or {})) if state.shows_log and config is not None else config
+            )
+            lines += [f"kernel = task.kernel({named}, check=False)", "print(kernel.source)"]
+        paragraphs.append(lines)
     if (run or tasks) and (drawn := [line for page in pages for line in page]):
         paragraphs.append(["# The tabs that you have opened. Each chart has .show()", *drawn])
-    if state.filter.narrows and state.task:
+    if state.filter.narrows and state.task and not state.shows_log:
         within = state.filter.within(state.frame_of(state.task))
         paragraphs.append(["# For task.tune(within=within)", f"within = {literal(within)}"])
     paragraphs.append(["# What Tune does", *tuning] if tuning else [])

@@ -50,7 +50,7 @@ class FilterBar:
         return self._state.filter.within(self._state.frame_of(self._state.task))
 
     def _starters(self) -> Html | None:
-        if (task := self._state.task) is None:
+        if (task := self._state.task) is None or self._state.shows_log:
             return None
         try:
             size = Region.of(task.space, self._within()).space.size

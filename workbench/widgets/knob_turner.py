@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.markup import Html, join, tag
 from workbench.space import Config, Knob, Space
-from workbench.space.knob import spelled
+from workbench.space.knob import shown_factor, spelled
 from workbench.space.region import dials
 from workbench.widgets import controls
 
@@ -39,7 +39,9 @@ def _row(knob: Knob, value: Any) -> Html:
         options = options if chosen else {"": knob.explain(value), **options}
         return tag("tr", name, tag("td", controls.select(knob.name, options, chosen)))
     outermost, *inner = knob.factors(value)
-    cells = [tag("td", outermost, title="What is left of the loop; TVM writes it as -1")]
+    cells = [
+        tag("td", shown_factor(outermost), title="What is left of the loop; TVM writes it as -1")
+    ]
     for level, (part, factor) in enumerate(zip(knob.parts[1:], inner, strict=False), 1):
         factors = {str(one): str(one) for one in sorted(_factors(knob, level) | {factor})}
         cells.append(tag("td", controls.select(f"{knob.name}.{part}", factors, str(factor))))

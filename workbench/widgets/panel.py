@@ -51,7 +51,9 @@ class Workbench:
         self._tune_when_ready = self._listing = False
         self._form = Form(op, spelling.text_of(target or resolving.default_target()), self._edited)
         self._extraction = Latest(self._extracted, self._refuse, self._remark)
-        self._view = RunView(self._update_buttons, self._start_within, self._code, self._open)
+        self._view = RunView(
+            self._update_buttons, self._start_within, self._code, self._open, self._to_form
+        )
         self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
         self._message = parts.Text()
         self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
@@ -72,6 +74,7 @@ class Workbench:
         self._notes = parts.Text("wb-notes")
         self._replay = parts.button("Play a recording", self._play_recording, icon="film")
         self._cuda = parts.button("Show CUDA", self._show_cuda, icon="code")
+        self._log = parts.button("Open a log", lambda: self._view.open_tab("Runs"))
         self._widget = self._lay_out()
         parts.on_change(self._picker, self._picked)
         for field in self._options.values():
@@ -80,7 +83,7 @@ class Workbench:
             self._edited()
 
     def _lay_out(self) -> ipywidgets.Widget:
-        self._form.top.children += (parts.row(self._cuda, cls="wb-buttons"),)
+        self._form.top.children += (parts.row(self._cuda, self._log, cls="wb-buttons"),)
         buttons = parts.row(
             self._tune, self._bench, self._survey, self._stop, self._replay, cls="wb-buttons"
         )
@@ -318,13 +321,19 @@ class Workbench:
 
     def _open(self, run: Run) -> None:
         """Shows a saved run, and sets the form to its op and target."""
-        if run.model or (op := run.tasks[0].op) is None:
+        if run._source:
+            self._view.show_run(run)
+        elif run.model or run.tasks[0].op is None:
             self._view.show_beside_form(run)
-            return
-        self._view.show_run(run, form_will_follow=True)
-        self._form.set(op, resolving.name_of(run.tasks[0].target))
+        else:
+            self._view.show_run(run, form_will_follow=True)
+            self._to_form(run)
+
+    def _to_form(self, run: Run) -> None:
+        self._form.set(run.tasks[0].op, resolving.name_of(run.tasks[0].target))
 
     def _show_cuda(self) -> None:
+        self._view.close_log()
         if not (self._tasks and self._tasks[0].target.kind == "cuda"):
             local = resolving.default_target()
             self._form.set(target=local if local == "gpu" else presets.STAND_IN)

@@ -12,6 +12,7 @@ from workbench.tasks import Task
 from workbench.widgets import code, parts, watching
 from workbench.widgets.kernel_feed import KernelFeed
 from workbench.widgets.layer_table import LayerTable
+from workbench.widgets.log_bar import LogBar
 from workbench.widgets.pages.bench import BenchPage
 from workbench.widgets.pages.compare import ComparePage
 from workbench.widgets.pages.diff import DiffPage
@@ -38,6 +39,7 @@ class RunView:
         start: Callable[[Task, Mapping[str, Any], bool], None],
         form_code: Callable[[], tuple[Sequence[str], Sequence[str]]] = lambda: ((), ()),
         on_open: Callable[[Run], None] | None = None,
+        to_form: Callable[[Run], None] | None = None,
     ) -> None:
         """With `on_open`, there are tabs for Bench and saved runs; it gets a clicked run."""
         feed = KernelFeed(self.refresh)
@@ -70,12 +72,17 @@ class RunView:
             _dom_classes=("wb-tabs",),
         )
         self._side = Side(self.state)
-        self.widget = ipywidgets.HBox([self._tabs, self._side.widget], _dom_classes=("wb-body",))
+        self._body = ipywidgets.HBox([self._tabs, self._side.widget], _dom_classes=("wb-body",))
+        self._to_form = to_form
+        self._log_bar: LogBar | None = None  # Made when a log is first shown.
+        self.widget = parts.column(self._body)
         parts.on_change(self._tabs, self._tab_changed, "selected_index")
 
     @property
     def _run_fits_form(self) -> bool:
-        return self._subject_of_run in (None, self._subject)
+        """A log stays whatever the form shows, so that it can be asked about any op."""
+        is_log = self._run is not None and self._run._source is not None
+        return is_log or self._subject_of_run in (None, self._subject)
 
     @property
     def _tab(self) -> str:
@@ -116,7 +123,7 @@ class RunView:
             self._subject = what, tasks[0].target.tvm
             self._subject_of_run = self._subject_of_run or self._subject
         self._settle_run()
-        if self.state.run is None or (picked and self._run_fits_form):
+        if self.state.run is None or (picked and self._run_fits_form and not self.state.shows_log):
             self._select_untuned()
         self.refresh()
 
@@ -140,11 +147,19 @@ class RunView:
     def _adopt(self, run: Run, form_will_follow: bool = False) -> None:
         if self._run and self._run.is_recording and self._run is not run:
             self._run.stop()
+        if self._run and self._run._source and self._run._source is not run._source:
+            self._run._source.stop()
         self._run, self._subject_of_run = run, None if form_will_follow else self._subject
         if self.state.race and not self.state.race.running:
             self.state.race = None
         self.refresh()
         self._watch(run)
+
+    def close_log(self) -> None:
+        if self._run and self._run._source:
+            self._run.stop()
+            self._run = None
+            self.refresh()
 
     def _watch(self, run: Run) -> None:
         def redraw(ended: bool) -> bool:
@@ -175,18 +190,29 @@ class RunView:
         if state.following and state.run and (leader := state.run._history.leader):
             wanted = state.filter.task is None or state.filter.task.same_as(leader.task)
             state.selection = Selection.of(leader) if wanted else state.selection
+        elif state.shows_log and (trial := state.trial):  # As it grows, it renumbers its configs.
+            turned = state.selection.turned if state.selection else None
+            state.selection = Selection(trial.task, trial.config.index, trial.number, turned)
         state.feed.ask(state.selection, page.needs_kernel or self._side_needs_kernel())
         page.draw()
-        parts.set_class(self.widget, "wb-wide", not page.has_side)
+        parts.set_class(self._body, "wb-wide", not page.has_side)
         self._side.draw(self._tab)
         self.status.draw(self._run_fits_form and state.run is not self._unlike_form)
         self.layers.draw()
+        self._draw_log_bar()
         self._on_refresh()
+
+    def _draw_log_bar(self) -> None:
+        if self._log_bar is None and self.state.shows_log:
+            self._log_bar = LogBar(self.state, self.close_log, self._to_form)
+            self.widget.children = [self._log_bar.widget, self._body]
+        if self._log_bar:
+            self._log_bar.draw()
 
     def _side_needs_kernel(self) -> bool:
         """It has a GPU's launch figures, the untuned config's knobs, and what a turn has broken."""
         selection = self.state.selection
-        if selection is None:
+        if selection is None or not selection.task._has_code:
             return False
         if selection.index is None:
             return not self.state.busy or bool(self.state.run and self.state.run.is_survey)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from workbench.runs import Trial
+from workbench.runs.logged_task import LoggedTask
 from workbench.tasks import Task
 
 
@@ -27,4 +28,6 @@ class Selection:
     def title(self) -> str:
         if self.trial is not None:
             return f"Trial {self.trial:,}"
+        if self.index is not None and isinstance(self.task, LoggedTask):
+            return "Not in the log"
         return "Untuned" if self.index is None else f"Config {self.index}"

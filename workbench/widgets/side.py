@@ -49,8 +49,12 @@ class Side:
                 "measure",
                 title="Times this config, and adds it to the run as a trial",
                 enabled=not (occupied or config is None or (arrival and arrival.problem)),
-            ),
-            controls.button("Read its code", "read") if tab != "Kernel" else None,
+            )
+            if not state.shows_log
+            else None,
+            controls.button("Read its code", "read")
+            if tab != "Kernel" and selection.task._has_code
+            else None,
             controls.button("Best", "follow", title="Back to the best trial")
             if leader and not state.following and not is_best
             else None,
@@ -70,7 +74,7 @@ class Side:
         if arrival is None or arrival.problem is None:
             return None
         said = None if trial and trial.failed else note(f"It cannot run: {arrival.problem}")
-        if arrival.index is None:
+        if arrival.index is None or self._state.shows_log:
             return said
         if not isinstance(self._offer, Config):
             return join(said, muted(self._offer or "Looking for the nearest valid config…"))
@@ -83,6 +87,7 @@ class Side:
 
     def _look_for_valid(self, selection: Selection, arrival: Arrival | None) -> None:
         broken = arrival if arrival and arrival.problem and arrival.index is not None else None
+        broken = None if self._state.shows_log else broken
         if broken is not self._mended_for:
             self._mending.cancel()
             self._mended_for, self._offer = broken, None
@@ -147,7 +152,10 @@ def result(selection: Selection, trial: Trial | None) -> Html:
     if trial.timing is None:
         return tag("p", "It compiles. Not measured.")
     spread = f" ± {trial.timing.spread / 2:.1%}" if trial.timing.spread else None
-    line = tag("p", tag("b", trial.result), spread, f" · {summary.speed(trial)}")
+    speed = f" · {summary.speed(trial)}" if trial.flops else None
+    line = tag("p", tag("b", trial.result), spread, speed)
+    if trial.timing.timer == "log":
+        return join(line, muted(f"From line {trial.config.payload['line']:,} of the log"))
     if trial.op_timing is None:
         return line
     whole = wording.duration(trial.op_timing.seconds)

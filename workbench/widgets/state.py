@@ -71,6 +71,11 @@ class State:
         return working or bool(self.bench) or self.in_model_run
 
     @property
+    def shows_log(self) -> bool:
+        """Its spaces hold only the values seen, so nothing is tuned or measured in them."""
+        return bool(self.run and self.run._source)
+
+    @property
     def in_model_run(self) -> bool:
         """Its checks are long enough to need Stop as well."""
         return bool(self.run and self.run.model and not self.run._idle.is_set())
@@ -78,6 +83,8 @@ class State:
     @property
     def peers(self) -> list[Task]:
         """The tasks to choose among; of a model's, those of the selected layer."""
+        if self.shows_log and self.task:  # It has a picker of its own.
+            return [self.task]
         tasks = self.run.tasks if self.run else list(self.tasks)
         layer = self.task.layer if self.task else None
         return [task for task in tasks if task.layer == layer] or tasks

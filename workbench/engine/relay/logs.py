@@ -7,7 +7,7 @@ from tvm import autotvm
 from tvm.autotvm.task.task import TASK_TABLE
 
 from workbench.engine import wire, worker
-from workbench.engine.relay import loops, templates
+from workbench.engine.relay import loops
 from workbench.engine.relay.extraction import EXTRACT_SECONDS
 from workbench.errors import UnavailableError
 from workbench.space.knob import frozen

@@ -86,7 +86,7 @@ class ComparePage(Page):
             run = race.runs[-1]
             turn = f"{len(race.runs)} of {len(race.tuners)}, {run.tuner}: {summary.status(run)}"
             return controls.bar(axis, controls.GAP, turn, controls.button("Stop the race", "stop"))
-        if state.task is None:
+        if state.task is None or state.shows_log:
             return controls.bar(axis)
         boxes = (controls.checkbox(f"tuner {name}", name, name in self._tuners) for name in TUNERS)
         budget = tag("label", controls.text("seconds", self._seconds, ""), "s each")
@@ -136,7 +136,7 @@ class ComparePage(Page):
 
     def _tick(self, key: str, value: str | None) -> None:
         folder, self._said = Path(key), None
-        present = {run for run in self._present if run.folder == folder}
+        present = {run for run in self._present if str(run.folder) == key}
         self._ticked.pop(folder, None)
         self._unticked = self._unticked - present if value == "true" else self._unticked | present
         if value == "true" and not present:
@@ -149,6 +149,8 @@ class ComparePage(Page):
 
 
 def _line(run: Run) -> str:
+    if run._source:
+        return style.caption(run)
     return time.strftime(
         "%Y-%m-%d %H:%M:%S · ", time.localtime(run._header.started)
     ) + style.caption(run)

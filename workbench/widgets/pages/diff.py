@@ -38,6 +38,8 @@ class DiffPage(Page):
         if self._kept or right is None:
             return self._kept
         leader = state.run._history.leader_for(right.task) if state.run else None
+        if state.shows_log and leader and leader.task is not right.task:
+            leader = None  # Another task's kernel is no comparison.
         return (
             Selection.of(leader)
             if leader and leader.number != right.trial

@@ -66,14 +66,19 @@ class KernelPage(Page):
             self._prove(arrival)
         proved = tag("span", "✓ same machine code", cls="wb-muted wb-proof")
         remarks = (self._said, arrival.error, arrival.kernel and arrival.kernel.note)
+        index = "" if arrival.index is None else str(arrival.index)
+        # A log's configs are numbered among the values that it holds, which would mislead.
+        choosers = [
+            controls.text("index", index, "config index"),
+            controls.button("Random", "random", title="A random config that can run"),
+        ] * (not self.state.shows_log)
         self._toolbar.show(
-            controls.bar(
+            None
+            if not arrival.task._has_code
+            else controls.bar(
                 tag("span", self._choice.html(arrival), proved if tidy and proof else None),
                 controls.GAP,
-                controls.text(
-                    "index", str("" if arrival.index is None else arrival.index), "config index"
-                ),
-                controls.button("Random", "random", title="A random config that can run"),
+                *choosers,
                 controls.button("Untuned", "untuned", title="TVM's fallback config"),
             ),
             *(parts.note(str(text)) for text in remarks if text),
@@ -128,7 +133,7 @@ class KernelPage(Page):
         self.state.refresh()
 
     def code(self) -> list[str]:
-        if (arrival := self.state.feed.now) is None:
+        if (arrival := self.state.feed.now) is None or not arrival.task._has_code:
             return []
         tidy, language = self._choice.tidies(arrival), self._choice.language(arrival)
         return ["listing = kernel.readable" if tidy else f"listing = kernel.text({language!r})"]

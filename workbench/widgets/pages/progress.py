@@ -39,7 +39,9 @@ class ProgressPage(Page):
         parts.set_visible(self._invitation, run is None)
         if run is None:
             return
-        self._axis.show(None if run.is_survey else controls.toggles("x", _AXES, self._x))
+        timed = not run.is_survey and (run._source is None or run._source.journal.has_clock)
+        self._x = self._x if timed or run.is_survey else "trial"
+        self._axis.show(controls.toggles("x", _AXES, self._x) if timed else None)
         self._bar.draw(
             "Click a bar to select its configs in every view."
             if run.is_survey

@@ -1,4 +1,4 @@
-"""The saved runs."""
+"""The saved runs, and the way to open a log."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from workbench.errors import WorkbenchError
 from workbench.markup import table
 from workbench.runs import Run, reader
 from workbench.widgets import parts
+from workbench.widgets.log_opener import LogOpener
 from workbench.widgets.pages.page import Page
 from workbench.widgets.state import State
 
@@ -20,7 +21,10 @@ class SavedPage(Page):
         super().__init__(state)
         self._on_open = on_open
         self._message, self._list = parts.Text(), parts.Clickable(self._open, "wb-scroll")
-        self.widget = parts.column(self._message, self._list, cls="wb-page wb-saved")
+        self._logs = LogOpener(on_open, self._obstacle)
+        self.widget = parts.column(
+            self._logs.widget, self._message, self._list, cls="wb-page wb-saved"
+        )
 
     def opened(self) -> None:
         self._stamps.clear()
@@ -37,13 +41,17 @@ class SavedPage(Page):
         self._message.show(parts.muted(f"{intro} saved in {folders.runs().name}/."))
         self._list.show(rows if runs else None, *map(parts.note, problems))
 
-    def _open(self, folder: str, _value: str | None) -> None:
+    def _obstacle(self) -> str | None:
         run = self.state.run
-        if run and not run._idle.is_set() and not run.is_recording:
-            if str(run.folder) == folder:
+        tuning = run and not (run._idle.is_set() or run.is_recording or run._source)
+        return "Stop the present run before you open another." if tuning else None
+
+    def _open(self, folder: str, _value: str | None) -> None:
+        if problem := self._obstacle():
+            if self.state.run and str(self.state.run.folder) == folder:
                 self.state.open_tab("Progress")
             else:
-                self._message.show(parts.note("Stop the present run before you open another."))
+                self._message.show(parts.note(problem))
             return
         try:
             with notices.sent_to(lambda text: None):  # The list has shown these.

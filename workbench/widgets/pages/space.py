@@ -27,7 +27,11 @@ class SpacePage(Page):
 
     def draw(self) -> None:
         state, selection = self.state, self.state.selection
-        self._bar.draw("Pin knobs to the selected config's values, and tune only the others.")
+        self._bar.draw(
+            "These are the values that the log holds. Pin one to select its trials."
+            if state.shows_log
+            else "Pin knobs to the selected config's values, and tune only the others."
+        )
         if selection is None:
             self._body.show()
         elif self.changed("body", selection, self.state.config, state.filter, state.peers):

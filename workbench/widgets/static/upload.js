@@ -6,7 +6,7 @@ function render({ model, el }) {
   const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
   const button = document.createElement("button");
   button.className = "jupyter-button";
-  button.title = "An ONNX file, with its weights' file if it has one";
+  button.title = model.get("title");
   button.textContent = "Upload";
   input.hidden = true;
   el.append(button, input);

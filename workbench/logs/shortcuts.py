@@ -1,0 +1,91 @@
+"""Reads lines in TVM's own spelling several times as fast as parsing each whole.
+
+A log repeats its few tasks and knob values, so a line is cut into pieces, and each distinct piece
+is parsed once. Every piece must be valid JSON in its place; any other line gives None.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from workbench.logs import ansor, autotvm
+from workbench.logs.record import Record, Subject
+
+_MOST_KEPT = 50_000
+_BETWEEN = '], ["'
+_DECODE = json.JSONDecoder().raw_decode
+_END_2 = re.compile(r', "version": 0\.2(?:, "tvm_version": "[\w.+-]*")?\}').fullmatch
+_END_1 = re.compile(r', "v": 0\.1\}').fullmatch
+_END_ANSOR = re.compile(r', "v": "[\w.]*"\}').fullmatch
+_CONFIG_2 = re.compile(r'(0|[1-9][0-9]*), "code_hash": null, "entity": \[\["').match
+_CONFIG_1 = re.compile(r'(0|[1-9][0-9]*), "t": "(\w*)", "c": null, "e": \[\["').match
+
+
+class _Parsed(dict[str, Any]):
+    def __init__(self, before: str, after: str, read: Callable[[Any], Any]) -> None:
+        self._before, self._after, self._read = before, after, read
+
+    def __missing__(self, piece: str) -> Any:
+        if len(self) > _MOST_KEPT:
+            self.clear()
+        value = self[piece] = self._read(json.loads(self._before + piece + self._after))
+        return value
+
+
+def _subject(fields: int) -> Callable[[Any], Subject]:
+    def read(given: list[Any]) -> Subject:
+        if len(given) != fields:
+            raise ValueError(given)
+        return autotvm.subject(given)
+
+    return read
+
+
+class Shortcuts:
+    def __init__(self) -> None:
+        self._subjects_2 = _Parsed("", "", _subject(4))
+        self._subjects_1 = _Parsed("", "]", _subject(5))
+        self._subjects_ansor = _Parsed("", "", lambda task: ansor.subject(task[0], task[1]))
+        self._setting = _Parsed('["', "]", autotvm.setting).__getitem__
+        self._step = _Parsed('["', "]", ansor.setting).__getitem__
+
+    def record(self, line: int, text: str) -> Record | None:
+        try:
+            if text.startswith('{"input": ['):
+                return self._format_2(line, text)
+            if text.startswith('{"i": [['):
+                return self._ansor(line, text)
+            return self._format_1(line, text) if text.startswith('{"i": ["') else None
+        except Exception:  # Parsing it whole will say what is wrong.
+            return None
+
+    def _format_2(self, line: int, text: str) -> Record | None:
+        head, rest = text.split(', "config": {"index": ')
+        config, tail = rest.split(']]}, "result": ')
+        result, end = _DECODE(tail)
+        if not ((start := _CONFIG_2(config)) and _END_2(tail, end)):
+            return None
+        settings = tuple(map(self._setting, config[start.end() :].split(_BETWEEN)))
+        subject = self._subjects_2[head[len('{"input": ') :]]
+        return autotvm.record(line, text, subject, settings, int(start[1]), None, result)
+
+    def _format_1(self, line: int, text: str) -> Record | None:
+        head, rest = text.split(', {"i": ')
+        config, tail = rest.split(']]}], "r": ')
+        result, end = _DECODE(tail)
+        if not ((start := _CONFIG_1(config)) and _END_1(tail, end)):
+            return None
+        settings = tuple(map(self._setting, config[start.end() :].split(_BETWEEN)))
+        subject = self._subjects_1[head[len('{"i": ') :]]
+        return autotvm.record(line, text, subject, settings, int(start[1]), start[2], result)
+
+    def _ansor(self, line: int, text: str) -> Record | None:
+        head, rest = text.split(', [[], [["')
+        steps, tail = rest.split(']]]], "r": ')
+        result, end = _DECODE(tail)
+        if not _END_ANSOR(tail, end):
+            return None
+        settings = tuple(filter(None, map(self._step, steps.split(_BETWEEN))))
+        subject = self._subjects_ansor[head[len('{"i": [') :]]
+        return ansor.record(line, text, subject, settings, result)

@@ -1,0 +1,116 @@
+"""Writes logs out again: merged, cut down to their best records, or in today's format."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from workbench import notices, wording
+from workbench.errors import InputError, UnavailableError
+from workbench.logs import databases, records, writing
+from workbench.logs.record import ANSOR, AUTOTVM_1, AUTOTVM_2, METASCHEDULE, Problem, Record
+from workbench.runs import importing, reader
+from workbench.runs.autotvm_log import KIND_CODES
+from workbench.runs.logged_space import Seen
+from workbench.runs.logged_task import LoggedTask
+from workbench.targets import old_options, spelling
+
+FAMILIES = ("autotvm", ANSOR, METASCHEDULE)
+
+
+def write_log(
+    sources: reader.PathLike | Iterable[reader.PathLike],
+    out: reader.PathLike,
+    *,
+    best: bool = False,
+    convert: bool = False,
+    only: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Merges one or more logs into one that TVM can read, with each record once.
+
+    `best` keeps each task's fastest valid record. `convert` turns AutoTVM's format 0.1 into 0.2.
+    `only` is "autotvm", "ansor" or "metaschedule", for logs that hold several kinds.
+    """
+    if only not in (None, *FAMILIES):
+        raise InputError("only", wording.unknown("kind of log", only, FAMILIES))
+    file = writing.free(out, overwrite)
+    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    workloads = databases.Workloads()
+    found = [one for path in given for one in _read(file_of(path), only, workloads)]
+    if len(kinds := sorted({_family(record) for record in found})) > 1:
+        problem = f"TVM cannot read {' and '.join(kinds)} records from one log; name one of them"
+        raise InputError("only", problem)
+    found = list(_converted(found)) if convert else found
+    texts = list(dict.fromkeys(record.text for record in (_best(found) if best else found)))
+    if not texts:
+        raise InputError("path", f"there is no {'valid ' * best}record to write")
+    if kinds == [METASCHEDULE]:
+        return workloads.write(file, texts)
+    return writing.write(file, (f"{text}\n" for text in texts))
+
+
+def file_of(path: reader.PathLike) -> Path:
+    """A saved run stands for its standard log."""
+    return records.locate(path) if importing.is_log(path) else reader.find_folder(path) / reader.LOG
+
+
+def _family(record: Record) -> str:
+    return record.format.partition("-")[0]
+
+
+def _read(file: Path, only: str | None, workloads: databases.Workloads) -> Iterator[Record]:
+    broken = []
+    for one in records.read(file):
+        if isinstance(one, Problem):
+            broken.append(one)
+        elif only in (None, _family(one)):
+            yield workloads.adopt(file, one) if one.format == METASCHEDULE else one
+    for text in importing.remarks(broken):
+        notices.notify(f"{file}, {text}")
+
+
+def _best(found: Iterable[Record]) -> list[Record]:
+    """The earliest of equals wins, as it does in TVM."""
+    best: dict[object, Record] = {}
+    for record in found:
+        if record.seconds:
+            rival = best.setdefault(key := (record.format, record.target, record.workload), record)
+            best[key] = record if record.seconds < (rival.seconds or 0) else rival
+    return list(best.values())
+
+
+def _converted(found: Iterable[Record]) -> Iterator[Record]:
+    left_out: Counter[str] = Counter()
+    for record in found:
+        try:
+            yield _in_format_2(record) if record.format == AUTOTVM_1 else record
+        except (UnavailableError, InputError) as error:
+            left_out[str(error)] += 1
+    for reason, count in left_out.items():
+        notices.notify(f"Left out {wording.count(count, 'record')}. {reason}")
+
+
+def _in_format_2(record: Record) -> Record:
+    name, args, index, settings = record.name, record.args, record.index, record.settings
+    entity = [(one.name, KIND_CODES[one.kind], one.value) for one in settings]
+    old = json.loads(record.text)
+    if name.startswith("topi_"):  # A template of the user's own keeps its name and its space.
+        task = LoggedTask.of(
+            record.subject, record.template_key, Seen(settings, record.knobs).space
+        )
+        real, config = task.rebuilt(), task.translated(record.knobs)
+        name, args, index = real.name, real.args, config.index
+        entity = [(k.name, KIND_CODES[k.kind], config[k.name]) for k in real.space.knobs]
+    target = spelling.parse(record.target)
+    old_options.modernise(target)
+    new = {
+        "input": [str(target), name, args, old["i"][3]],
+        "config": {"index": -1 if index is None else index, "code_hash": None, "entity": entity},
+        "result": [record.costs or [1e9], record.error_no, record.spent, record.timestamp or 0],
+        "version": 0.2,
+    }
+    record.subject = record.subject._make((AUTOTVM_2, str(target), name, args, (name, *args)))
+    record.text = json.dumps(new)
+    return record

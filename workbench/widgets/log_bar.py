@@ -1,0 +1,112 @@
+"""Above the tabs while a log is open: its tasks, its broken lines, and whether TVM will use it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench import ignoring, wording
+from workbench.logs.record import AUTOTVM
+from workbench.markup import Html, join, tag
+from workbench.runs import Run
+from workbench.runs.importing import Source
+from workbench.runs.journal import Group
+from workbench.widgets import controls, parts
+from workbench.widgets.latest import Latest
+from workbench.widgets.state import State
+
+_MOST_LISTED = 2000
+_WIDTH = 90  # Of a workload, in characters.
+
+
+class LogBar:
+    def __init__(
+        self, state: State, on_close: Callable[[], None], to_form: Callable[[Run], None] | None
+    ) -> None:
+        """With no `to_form` there is no form, and so no op to ask about."""
+        self._state, self._on_close, self._to_form = state, on_close, to_form
+        self._asking = Latest(self._answered, self._failed, lambda text: None)
+        self._question: object = None
+        self._drawn: object = None
+        self._bar, self._answer = parts.Clickable(self._act, "wb-log"), parts.Text("wb-verdict")
+        self.widget = parts.column(self._bar, self._answer)
+
+    def draw(self) -> None:
+        run, subject = self._state.run, self._state.subject
+        source = run._source if run and not run.is_recording else None
+        parts.set_visible(self.widget, source is not None)
+        if self._question not in (None, (source, subject)):
+            self._asking.cancel()
+            self._question = None
+            self._answer.show()
+        if run and source and self._drawn != (stamp := (run, run._version, subject)):
+            self._drawn = stamp
+            self._bar.show(self._controls(run, source), _about(run), _problems(source))
+
+    def _controls(self, run: Run, source: Source) -> Html:
+        groups, picker = source.journal.groups, None
+        if len(groups) > 1:
+            options = {"": f"all {len(groups):,} tasks"}
+            options |= {str(at): _line(group) for at, group in enumerate(groups[:_MOST_LISTED])}
+            chosen = "" if run._only is None else str(run._only)
+            picker = controls.select("log task", options, chosen, "task")
+        if self._to_form is None:
+            return controls.bar(picker)
+        use = controls.button(
+            "Will TVM use it?",
+            "ask",
+            title="For the op and the target in the form above",
+            enabled=self._state.subject is not None,
+        )
+        copy = controls.button("Put its op in the form", "form")
+        return controls.bar(
+            picker,
+            controls.GAP,
+            copy if len(run.tasks) == 1 and run.tasks[0].op else None,
+            use if {*AUTOTVM} & {*source.journal.formats} else None,
+            controls.button("Close the log", "close"),
+        )
+
+    def _act(self, key: str, value: str | None) -> None:
+        run, subject = self._state.run, self._state.subject
+        if run is None or (source := run._source) is None:
+            return
+        if key == "log task":
+            self._state.show_run(source.run(int(value) if value else None))
+        elif key == "close":
+            self._on_close()
+        elif key == "form" and self._to_form:
+            self._to_form(run)
+        elif key == "ask" and subject:
+            self._question = source, subject
+            self._answer.show(parts.muted("Asking TVM what it would look up…"))
+            self._asking.request(lambda: ignoring.why_ignored(source.journal.path, *subject))
+
+    def _answered(self, verdict: Any) -> None:
+        self._answer.show(Html(verdict._repr_html_()))
+
+    def _failed(self, error: Exception) -> None:
+        self._answer.show(parts.note(str(error)))
+
+
+def _line(group: Group) -> str:
+    workload = group.task.workload
+    workload = workload if len(workload) <= _WIDTH else f"{workload[: _WIDTH - 1]}…"
+    best = wording.duration(group.best) if group.best else "all failed"
+    return (
+        f"{group.task.label} · {workload} · {wording.count(len(group.records), 'record')} · {best}"
+    )
+
+
+def _about(run: Run) -> Html:
+    if len(run.tasks) > 1:
+        return parts.muted("Times of different tasks are no ranking. Pick one to see its search.")
+    assert run._source is not None
+    task = run._source.journal.groups[run._only or 0].task
+    return parts.muted(f"{task.label}: {task.workload} · {task.target}")
+
+
+def _problems(source: Source) -> Html | None:
+    if not (count := len(source.journal.problems)):
+        return None
+    title = tag("summary", f"{wording.count(count, 'line')} could not be read")
+    lines = join(*(tag("div", text) for text in source.remarks()))
+    return tag("details", title, lines, cls="wb-note")
