@@ -24,6 +24,7 @@ def test_upload_pick_a_task_read_its_kernel_and_ask(lab, expect, tmp_path):
     until(lambda: lab.points().count() == 2)
     lab.tab("Kernel")
     expect(lab.source()).to_contain_text("__launch_bounds__(56)")
+    expect(root).to_contain_text("same machine code")
 
     lab.press("Put its op in the form")
     lab.press("Will TVM use it?")

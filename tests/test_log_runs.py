@@ -44,8 +44,8 @@ def test_its_events_add_up_to_it(two_tasks):
 
 def test_a_knob_that_some_records_lack(tmp_path):
     run = wb.open(write(tmp_path / "log", ansor(1e-3), ansor(2e-3, 8), ansor(3e-3, stage=3)))
-    assert [trial.config["stage2_loop0"] for trial in run.trials] == [(-1, 2, 4), (-1, 2, 8), None]
-    assert run.select({"stage2_loop0": None}) == run.trials[2:]
+    assert [trial.config["s2_i0"] for trial in run.trials] == [(-1, 2, 4), (-1, 2, 8), None]
+    assert run.select({"s2_i0": None}) == run.trials[2:]
 
 
 @pytest.mark.parametrize("make", [autotvm, ansor, metaschedule])
@@ -61,6 +61,7 @@ def test_the_kernel_is_that_of_the_record_under_an_old_name(tmp_path):
     run = wb.open(write(tmp_path / "log", old(2e-3, 8), old(1e-3, 2)))
     assert run.tasks[0].op == wb.ops.conv2d((1, 8, 14, 14), (16, 8, 3, 3), padding=1)
     assert [trial.kernel.launches[0].block for trial in run.trials] == [(14, 2, 8), (14, 2, 2)]
+    assert run.select({"tile_f.thread": 8}) == run.trials[:1]
     kernel = run.best.kernel
     assert "topi_nn_conv2d is now conv2d_nchw.cuda" in kernel.note
     assert run.tasks[0].rebuilt().kernel(kernel.config.index).source == kernel.source

@@ -17,6 +17,7 @@ from workbench.tasks import Task
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+_MOST_DIALS = 14
 _SHORT = {
     "threads": "threads",
     "shared_bytes": "shared",
@@ -44,7 +45,11 @@ def parallel(
 
 def default_columns(view: View) -> list[str]:
     figures = [one.name for one in view.frame.figures() if one.name in ("threads", "shared_bytes")]
-    names = [*(column.name for column in view.frame.dials()), *figures]
+    dials = [column.name for column in view.frame.dials()]
+    if view.run._source and len(dials) > _MOST_DIALS:  # An Ansor schedule has dozens.
+        kept = view.default_dials()[:_MOST_DIALS]
+        dials = [name for name in dials if name in kept]
+    names = [*dials, *figures]
     return [*(name for name in names if name != view.measure.name), view.measure.name]
 
 

@@ -22,17 +22,18 @@ def subject(key: str, target: str) -> Subject:
 
 @functools.lru_cache(maxsize=65536)
 def _split(stage: int, loop: int, extent: int | None, *lengths: int | None) -> Setting:
-    name = f"stage{stage:d}_loop{loop:d}"
+    name = f"s{stage:d}_i{loop:d}"  # Short, since charts and the side column have little room.
     factors = values.factors([-1, *(length or 1 for length in lengths)])
     if len(factors) == 2:  # Such a loop's extent follows from other knobs, so it varies.
-        return Setting(f"{name}_inner", "option", factors[1])
+        return Setting(f"{name}_in", "option", factors[1])
     return Setting(name, "split", factors, values.factors([extent])[0] if extent else None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _pragma(stage: int, pragma: str) -> Setting:
     name, _, value = values.text(pragma, "pragma").partition("$")
-    return Setting(f"stage{stage:d}_{name}", "option", int(value) if value.isdecimal() else value)
+    name = name.replace("auto_unroll_max_step", "unroll")
+    return Setting(f"s{stage:d}_{name}", "option", int(value) if value.isdecimal() else value)
 
 
 def setting(step: list[Any]) -> Setting | None:

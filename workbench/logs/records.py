@@ -74,7 +74,8 @@ class Reader:
                     yield found
                 elif isinstance(found, Record):
                     held, self._held = self._held, None
-                    yield from (*held, found)
+                    yield from held
+                    yield found
                 else:
                     self._held.append(found)
                     if len(self._held) > limits.BROKEN_AT_FIRST:

@@ -38,7 +38,8 @@ def _family(target: str) -> str:
 
 
 def _dense(args: tuple[Any, ...], family: str, knobs: Collection[str]) -> Workload | None:
-    data, weight, bias, dtype = (*args, None, None)[:4]
+    data, weight, *rest = args
+    bias, dtype = (*rest, None, None)[:2]
     batch = "large" if "tile_x" in knobs else "small"
     names = {"cuda": f"dense_{batch}_batch.gpu", "mali": "dense.mali", "bifrost": "dense.bifrost"}
     # x86 chose by the number of rows.

@@ -3,6 +3,7 @@
 import json
 
 from workbench.runs.header import Header
+from workbench.runs.logged_task import LoggedTask
 from workbench.runs.trial import Trial
 
 KIND_CODES = {"split": "sp", "reorder": "re", "annotate": "an", "option": "ot"}
@@ -10,12 +11,15 @@ _FAILED_COST = 1e9
 
 
 def line(header: Header, trial: Trial) -> str:
-    task = trial.task
-    entity = [(k.name, KIND_CODES[k.kind], trial.config[k.name]) for k in task.space.knobs]
+    task, config = trial.task, trial.config
+    if isinstance(task, LoggedTask):  # Its name may be an old one, and its indices are ours.
+        task, config = task.rebuilt(), task.translated(config)
+    entity = [(k.name, KIND_CODES[k.kind], config[k.name]) for k in task.space.knobs]
+    index = -1 if config.index is None else config.index
     costs = trial.timing.samples if trial.ok and trial.timing else [_FAILED_COST]
     record = {
         "input": [task.target.tvm, task.name, task.args, {}],
-        "config": {"index": trial.config.index, "code_hash": None, "entity": entity},
+        "config": {"index": index, "code_hash": None, "entity": entity},
         "result": [costs, trial.state.autotvm_code, trial.cost, header.started + trial.elapsed],
         "version": 0.2,
         "tvm_version": header.versions.get("tvm"),

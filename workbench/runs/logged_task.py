@@ -17,6 +17,7 @@ from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.kernels import Kernel
 from workbench.logs import renaming
 from workbench.logs.record import AUTOTVM, TITLES, Subject
+from workbench.runs import logged_roles
 from workbench.space import Config, Knob, Space
 from workbench.targets import Target
 from workbench.tasks import Task, reading, resolving
@@ -44,6 +45,8 @@ class LoggedTask(Task):
         modern = renaming.modern(subject, key, [knob.name for knob in space.knobs])
         op = _op_of(*modern) if modern and subject.format in AUTOTVM else None
         target, flop = Target(text, text.split()[0], text), op.flop if op else 0.0
+        sketched = target.is_gpu and subject.format not in AUTOTVM
+        space = logged_roles.explained(space, modern[0] if modern else "", op, sketched)
         where: dict[str, Any] = {"subject": subject, "key": key, "place": place, "alone": alone}
         return cls(subject.name, op, target, space, flop, subject.args, **where)
 

@@ -9,7 +9,15 @@ from pathlib import Path
 from workbench import notices, wording
 from workbench.errors import InputError, UnavailableError
 from workbench.logs import databases, records, writing
-from workbench.logs.record import ANSOR, AUTOTVM_1, AUTOTVM_2, METASCHEDULE, Problem, Record
+from workbench.logs.record import (
+    ANSOR,
+    AUTOTVM_1,
+    AUTOTVM_2,
+    METASCHEDULE,
+    Problem,
+    Record,
+    Subject,
+)
 from workbench.runs import importing, reader
 from workbench.runs.autotvm_log import KIND_CODES
 from workbench.runs.logged_space import Seen
@@ -111,6 +119,6 @@ def _in_format_2(record: Record) -> Record:
         "result": [record.costs or [1e9], record.error_no, record.spent, record.timestamp or 0],
         "version": 0.2,
     }
-    record.subject = record.subject._make((AUTOTVM_2, str(target), name, args, (name, *args)))
+    record.subject = Subject(AUTOTVM_2, str(target), name, args, (name, *args))
     record.text = json.dumps(new)
     return record

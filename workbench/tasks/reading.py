@@ -91,7 +91,8 @@ def compiles_alike(task: Task, kernel: Kernel, source: str) -> bool | None:
     """Whether `source` gives the very machine code of `kernel`; None where it has none."""
     if kernel._cubin is None:
         return None
-    cubin = client.call("compile_cuda", source=source, arch=task.target.arch)
+    arch = task.target.arch or kernel.launches[0].arch  # A log's target may name none.
+    cubin = client.call("compile_cuda", source=source, arch=arch)
     return cubin is not None and base64.b64decode(cubin) == kernel._cubin
 
 

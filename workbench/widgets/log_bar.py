@@ -39,11 +39,13 @@ class LogBar:
             self._answer.show()
         if run and source and self._drawn != (stamp := (run, run._version, subject)):
             self._drawn = stamp
-            self._bar.show(self._controls(run, source), _about(run), _problems(source))
+            about = _about(run) if len(source.journal.groups) > 1 else None
+            self._bar.show(self._controls(run, source), about, _problems(source))
 
     def _controls(self, run: Run, source: Source) -> Html:
-        groups, picker = source.journal.groups, None
-        if len(groups) > 1:
+        if len(groups := source.journal.groups) == 1:
+            picker = _about(run)
+        else:
             options = {"": f"all {len(groups):,} tasks"}
             options |= {str(at): _line(group) for at, group in enumerate(groups[:_MOST_LISTED])}
             chosen = "" if run._only is None else str(run._only)
@@ -59,7 +61,6 @@ class LogBar:
         copy = controls.button("Put its op in the form", "form")
         return controls.bar(
             picker,
-            controls.GAP,
             copy if len(run.tasks) == 1 and run.tasks[0].op else None,
             use if {*AUTOTVM} & {*source.journal.formats} else None,
             controls.button("Close the log", "close"),

@@ -67,6 +67,7 @@ class Side:
             tag("div", note(message[1]) if message and message[0] == selection else None),
             tag("div", self._problem(arrival, trial), cls="wb-problem"),
             tag("div", launches(arrival.kernel) if arrival and arrival.kernel else None),
+            _compiled_here(arrival) if state.shows_log else None,
             muted(arrival.waiting_for) if arrival and arrival.busy else None,
         )
 
@@ -160,6 +161,13 @@ def result(selection: Selection, trial: Trial | None) -> Html:
         return line
     whole = wording.duration(trial.op_timing.seconds)
     return join(line, muted(f"✓ matches numpy · whole op {whole}"))
+
+
+def _compiled_here(arrival: Arrival | None) -> Html | None:
+    main = arrival.kernel.main_launch if arrival and arrival.kernel else None
+    return (
+        muted(f"As compiled now for {main.arch}; not in the log.") if main and main.arch else None
+    )
 
 
 def launches(kernel: Kernel) -> Html:

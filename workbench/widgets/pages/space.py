@@ -48,7 +48,7 @@ class SpacePage(Page):
         key = " ".join(text for role, text in _ROLES.items() if role in roles)
         return join(
             tag("table", head, tag("tbody", *rows), cls="wb-table wb-space"),
-            space._product(),
+            None if self.state.shows_log else space._product(),
             parts.muted(f"A split's factors multiply up to its loop; -1 is whatever is left. {key}")
             if roles
             else None,
