@@ -3,6 +3,9 @@
 //
 // The wheel has no headers for the compiler's classes, so the members used are declared below.
 // They fit one binary. The loader checks for that binary before it builds or loads this.
+//
+// An export loads this beside libtvm_runtime.so, which lacks those members. So only call them:
+// a call is bound when it is first made, but an address as the library loads.
 #include <tvm/runtime/registry.h>
 
 #include <memory>
@@ -60,10 +63,11 @@ using runtime::ObjectRef;
 std::string WriteSource(Array<Array<ObjectRef>> kernels) {
   auto generator = std::make_unique<codegen::CodeGenCUDA>();
   generator->Init(/*output_ssa=*/false);
-  for (auto step : {&codegen::CodeGenC::DeclareFunction, &codegen::CodeGenC::AddFunction}) {
-    for (const auto& kernel : kernels) {
-      ((*generator).*step)(GlobalVar(kernel[0]), tir::PrimFunc(kernel[1]));
-    }
+  for (const auto& kernel : kernels) {
+    generator->DeclareFunction(GlobalVar(kernel[0]), tir::PrimFunc(kernel[1]));
+  }
+  for (const auto& kernel : kernels) {
+    generator->AddFunction(GlobalVar(kernel[0]), tir::PrimFunc(kernel[1]));
   }
   return generator->Finish();
 }
