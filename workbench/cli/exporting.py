@@ -1,7 +1,39 @@
+"""The `export` command."""
+
 import argparse
+import shlex
 from collections.abc import Callable
 from typing import Any
 
+from workbench.cli import common
+from workbench.errors import InputError, WorkbenchError
+
+
+def export(options: argparse.Namespace) -> int:
+    """Write a run's best kernel as a library, with C++ and Python that call it."""
+    from workbench import exporting
+    from workbench.exporting import readme
+
+    try:
+        made = exporting.write(options.run, options.out, options.overwrite)
+    except InputError as error:
+        if error.field == "out":
+            raise
+        raise WorkbenchError(f"RUN: {error.problem}") from None
+    task, config = made.trial.task.name, made.trial.config.index
+    if options.json:
+        entry = "default" if made.library.is_graph else "kernel"
+        found = {"out": str(made.folder), "files": made.files, "task": task, "config": config}
+        common.print_json(found | {"entry": entry, "functions": readme.signatures(made.library)})
+    else:
+        print(f"Exported the best config of {task}: {', '.join(made.files)}")
+        print(f"To build, run and check it: make -C {shlex.quote(str(made.folder))}")
+    return 0
+
 
 def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
-    pass
+    parser = add("export", export)
+    parser.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    parser.add_argument("--overwrite", action="store_true", help="replace files of the same names")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")

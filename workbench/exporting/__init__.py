@@ -1,0 +1,93 @@
+"""Writes a run's best kernel as a folder that needs no workbench."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import workbench
+from workbench import notices, wording
+from workbench.errors import InputError
+from workbench.exporting import destination, library, programs, readme
+from workbench.runs import Run, Trial, autotvm_log
+from workbench.runs.logged_task import LoggedTask
+
+PathLike = str | os.PathLike[str]
+
+
+class Export(NamedTuple):
+    folder: Path
+    files: list[str]
+    trial: Trial
+    library: library.Library
+
+
+def export(run: Run | PathLike, out: PathLike, *, overwrite: bool = False) -> Path:
+    """Writes the best kernel as a library, with programs that call and check it.
+
+    `out` must be new or empty. With `overwrite`, files there of the export's names are replaced,
+    and the others stay.
+    """
+    return write(run, out, overwrite).folder
+
+
+def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
+    run = _opened(source)
+    best, folder = _exportable_best(run), destination.checked(out, overwrite)
+    with destination.staged(folder, overwrite) as (new, scratch):
+        built = library.build(best.task, best.config, new, scratch)
+        texts = programs.texts(built, best.task.target)
+        texts["best.log"] = autotvm_log.line(run._header, best)
+        texts["README.md"] = readme.text(best, built)
+        for name, text in texts.items():
+            (new / name).write_text(text, "utf-8", "surrogateescape")
+        files = sorted(file.name for file in new.iterdir())
+    if built.cuda and built.cuda["problem"]:
+        notices.notify(f"The export has no standalone.cu, because {built.cuda['problem']}.")
+    return Export(folder, files, best, built)
+
+
+def _opened(source: object) -> Run:
+    if isinstance(source, str | os.PathLike):
+        source = workbench.open(source)
+    if not isinstance(source, Run):
+        raise InputError("run", f"needs a run or its folder, not {wording.quoted(source)}")
+    return source
+
+
+def _exportable_best(run: Run) -> Trial:
+    if run.is_survey:
+        raise InputError("run", "a survey times nothing, so it has no best to export; tune first")
+    if run.model:
+        raise InputError(
+            "run",
+            "a model's run holds neither the model nor its weights, so it cannot be exported; "
+            f"call relay.build under autotvm.apply_history_best with {run.log or 'its log'}",
+        )
+    if run.state == "running":
+        raise InputError("run", "it is still running; wait for it or stop it, then export")
+    if (best := run.best) is None:
+        trials = wording.count(len(run.trials), "trial")
+        why = run.problem or f"None of its {trials} ran and passed the check."
+        raise InputError("run", f"it has no best to export. {why}")
+    task = best.task
+    if task.custom and task._template is None:
+        raise InputError(
+            "run",
+            f"the code of the template {task.name} is gone, since a run holds none; "
+            "export from the program that tunes it",
+        )
+    if task.op is None and not task.custom:
+        hint = "; if it is your own, register it and open the run again"
+        problem = f"the op that {task.label} was tuned for is not known, so it cannot be built"
+        raise InputError("run", problem + hint * (not isinstance(task, LoggedTask)))
+    if task.target.kind not in ("llvm", "cuda"):
+        raise InputError("run", f"exports are for llvm and cuda targets, not {task.target.kind}")
+    if not isinstance(task, LoggedTask):
+        return best
+    real = task.rebuilt()
+    if any(other.op != task.op for other in run.tasks):
+        notices.notify(f"This log has several workloads. Its fastest record is for {task.op}.")
+    if real.target.arch and not task.target.arch:
+        notices.notify(f"The log names no GPU architecture, so this is for {real.target.arch}.")
+    return dataclasses.replace(best, task=real, config=task.translated(best.config))

@@ -90,7 +90,11 @@ def _packaged(code: Path, suffix: str, linker: list[str]) -> Path:
         with tarfile.open(made, "w:gz") as archive:  # TVM unpacks a .tar with `tar -xf`.
             archive.add(code, code.name)
     elif suffix == ".so":
-        done = subprocess.run([*linker, "-o", made, code], capture_output=True, text=True)
-        if done.returncode:
-            raise UnavailableError(f"{linker[0]} could not link it: {done.stderr.strip()[-400:]}")
+        link(linker, code, made)
     return made
+
+
+def link(linker: list[str], code: Path, library: Path) -> None:
+    done = subprocess.run([*linker, "-o", library, code], capture_output=True, text=True)
+    if done.returncode:
+        raise UnavailableError(f"{linker[0]} could not link it: {done.stderr.strip()[-400:]}")

@@ -1,9 +1,9 @@
 """Builds an op as an object file, for this machine or another."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import tvm
@@ -23,36 +23,51 @@ from workbench.engine.relay import (
 from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
 
 
+class Built(NamedTuple):
+    module: tvm.runtime.Module
+    generated: cuda_backend.Generated
+    factory: Any = None  # For an op, what `relay.build` returned.
+
+
 def write_object(
     task: wire.Message, config: wire.Message | None, op: wire.Message | None, path: str
 ) -> None:
+    with worker.work_limit(building.seconds_for(task)):
+        save(build(task, config, op).module, Path(path))
+
+
+def build(
+    task: wire.Message,
+    config: wire.Message | None,
+    op: wire.Message | None,
+    instruments: Sequence[Any] = (),
+) -> Built:
     """With an op, the graph module that `relay.build` makes; with none, the template's function."""
     target = templates.restore(task).target
-    with worker.work_limit(building.seconds_for(task)):
-        if problem := building.schedule(task, config).problem:
-            raise InvalidConfigError(problem)
-        try:
-            with building.generating(target) as made:
-                module = _whole_op(task, config, op) if op else _template(task, config)
-        except WorkbenchError:
-            raise
-        except Exception as error:
-            raise InvalidConfigError(f"TVM could not build it. {wire.cause(error)}") from None
-        if target.kind.name == "cuda" and not (made.compiled or cuda_backend.is_native()):
-            cuda_backend.compile_source(made.source or "", target.arch)  # Says what is missing.
-        _save(module, Path(path))
+    if problem := building.schedule(task, config).problem:
+        raise InvalidConfigError(problem)
+    try:
+        with building.generating(target) as made:
+            factory = _whole_op(task, config, op, instruments) if op else None
+            module = factory.module if factory else _template(task, config, instruments)
+    except WorkbenchError:
+        raise
+    except Exception as error:
+        raise InvalidConfigError(f"TVM could not build it. {wire.cause(error)}") from None
+    if target.kind.name == "cuda" and not (made.compiled or cuda_backend.is_native()):
+        cuda_backend.compile_source(made.source or "", target.arch)  # Says what is missing.
+    return Built(module, made, factory)
 
 
 def _whole_op(
-    task: wire.Message, config: wire.Message | None, op: wire.Message
-) -> tvm.runtime.Module:
+    task: wire.Message, config: wire.Message | None, op: wire.Message, instruments: Sequence[Any]
+) -> Any:
     """AlterOpLayout would swap the template for another, which pays only with constant weights."""
     with (
         op_building.with_config(task, config) if config else _untuned(task),
-        tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"]),
+        tvm.transform.PassContext(3, disabled_pass=["AlterOpLayout"], instruments=instruments),
     ):
-        module = extraction.relay_module(ops.unpack(op))
-        return relay.build(module, templates.restore(task).target).module
+        return relay.build(extraction.relay_module(ops.unpack(op)), templates.restore(task).target)
 
 
 @contextlib.contextmanager
@@ -75,14 +90,16 @@ def _untuned(task: wire.Message) -> Iterator[None]:
         raise EngineError(f"relay.build never offered {task['name']} for this op")
 
 
-def _template(task: wire.Message, config: wire.Message | None) -> tvm.runtime.Module:
-    restored = templates.restore(task)
-    with restored.target, templates.tuning_mode(False):
+def _template(
+    task: wire.Message, config: wire.Message | None, instruments: Sequence[Any]
+) -> tvm.runtime.Module:
+    restored, passes = templates.restore(task), tvm.transform.PassContext(instruments=instruments)
+    with restored.target, templates.tuning_mode(False), passes:
         plan, tensors = restored.instantiate(templates.entity_of(task, config))
         return tvm.build(plan, list(tensors), restored.target, name="kernel")
 
 
-def _save(module: tvm.runtime.Module, path: Path) -> None:
+def save(module: tvm.runtime.Module, path: Path) -> None:
     """TVM makes two objects: the code, and a blob with the graph and any GPU kernels.
 
     Joining those would take the target's linker, so they are joined as LLVM IR.

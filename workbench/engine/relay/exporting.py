@@ -1,4 +1,157 @@
-from collections.abc import Callable
+"""Builds a library to hand over, and reads from the build how it is called."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-METHODS: list[Callable[..., Any]] = []
+import numpy as np
+import tvm
+from tvm import te, tir
+
+from workbench.engine import wire, worker
+from workbench.engine.relay import bridge, building, crossing, cuda_backend, launching, templates
+from workbench.errors import EngineError
+
+
+class _NotPlainError(Exception):
+    """The host does more than allocate and launch."""
+
+
+@tvm.instrument.pass_instrument
+class _Hosts:
+    """Keeps the host's functions from the last moment when they name their kernels and buffers."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, tir.PrimFunc] = {}
+
+    def run_before_pass(self, module: tvm.IRModule, info: Any) -> None:
+        if info.name == "tir.MakePackedAPI":
+            self.functions |= {str(name.name_hint): f for name, f in module.functions.items()}
+
+
+def write_library(
+    task: wire.Message, config: wire.Message, op: wire.Message | None, folder: str
+) -> wire.Message:
+    """Writes library.o. The library's calls take `tensors` by their places."""
+    hosts = _Hosts()
+    with worker.work_limit(building.seconds_for(task)):
+        built = crossing.build(task, config, op, [hosts])
+        crossing.save(built.module, Path(folder, "library.o"))
+    found = _graph(built.factory) if op else _template(task, config, Path(folder))
+    found |= {"tvm": tvm.__version__, "tvm_folder": str(_tvm_folder()), "cuda": None}
+    if templates.restore(task).target.kind.name == "cuda":
+        names = {call["function"] for call in found["calls"]}
+        found["cuda"] = _cuda(built.generated, {name: hosts.functions[name] for name in names})
+    return found
+
+
+def _tvm_folder() -> Path:
+    """The wheel keeps its headers in the package, and a checkout two folders above it."""
+    package = Path(tvm.__file__).parent
+    return package if (package / "include").is_dir() else package.parents[1]
+
+
+def _graph(factory: Any) -> wire.Message:
+    """Relay's own plan of memory is left aside: it puts larger tensors where the output will be."""
+    graph, constants = json.loads(factory.get_graph_json()), factory.get_params()
+    columns = (graph["attrs"][name][1] for name in ("shape", "dltype"))
+    tensors = [
+        {"name": None, "shape": shape, "dtype": dtype, "storage": storage, "role": "inner"}
+        for storage, (shape, dtype) in enumerate(zip(*columns, strict=True))
+    ]
+    first, calls = graph["node_row_ptr"], []
+    for number, node in enumerate(graph["nodes"]):
+        places = [first[source] + output for source, output, _ in node["inputs"]]
+        if node["op"] == "null":
+            tensors[first[number]] |= {"name": node["name"], "role": "input"}
+            if node["name"] in constants:
+                value = constants[node["name"]].numpy().tobytes().hex()
+                tensors[first[number]] |= {"role": "constant", "value": value}
+        elif node["attrs"]["func_name"] == "__nop":  # A reshape.
+            tensors[first[number]]["storage"] = tensors[places[0]]["storage"]
+        else:
+            places += range(first[number], first[number + 1])
+            calls.append({"function": node["attrs"]["func_name"], "tensors": places})
+    ((last, output, _),) = graph["heads"]
+    tensors[first[last] + output] |= {"name": "output", "role": "output"}
+    return {"tensors": tensors, "calls": calls}
+
+
+def _template(task: wire.Message, config: wire.Message, folder: Path) -> wire.Message:
+    """With no op there is no numpy reference, so its formula is run with no schedule, as N.npy."""
+    restored = templates.restore(task)
+    with restored.target, templates.tuning_mode(False):
+        _, arguments = restored.instantiate(templates.entity_of(task, config))
+    tensors: list[wire.Message] = [
+        {"name": str(one.name), "shape": templates.plain(one.shape), "dtype": str(one.dtype)}
+        | {"storage": place, "role": "input" if isinstance(one.op, te.PlaceholderOp) else "output"}
+        for place, one in enumerate(arguments)
+    ]
+    rng = np.random.default_rng(0)
+    try:
+        with worker.work_limit(10 * building.seconds_for(task)):
+            computed = [one.op for one in arguments if not isinstance(one.op, te.PlaceholderOp)]
+            formula = tvm.build(te.create_schedule(computed), list(arguments), "llvm")
+            values = [np.asarray(rng.random(one["shape"]) * 2, one["dtype"]) for one in tensors]
+            formula(*(arrays := [tvm.nd.array(value) for value in values]))
+    except (tvm.TVMError, TypeError, ValueError) as error:
+        problem = f"{task['name']} does not run unscheduled, so nothing could check its export"
+        raise EngineError(f"{problem}. {wire.cause(error)}") from None
+    for place, array in enumerate(arrays):
+        np.save(folder / f"{place}.npy", array.numpy())
+    calls = [{"function": "kernel", "tensors": list(range(len(tensors)))}]
+    return {"tensors": tensors, "calls": calls}
+
+
+def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> wire.Message:
+    found: wire.Message = {"source": made.source, "launches": launching.launches(made)}
+    found |= {"runtime": {}, "hosts": {}, "problem": None}
+    if not cuda_backend.is_native():
+        toolkit = cuda_backend.bridge_toolkit()
+        found["runtime"] = {"bridge": str(bridge.ensure(toolkit)), "cudart": str(toolkit.cudart)}
+    try:
+        for kernel in made.kernels.functions.values() if made.kernels is not None else ():
+            if "tir.use_dyn_shared_memory" in map(str, kernel.attrs["tir.kernel_launch_params"]):
+                raise _NotPlainError("a kernel uses dynamic shared memory")
+        found["hosts"] = {name: _host(function) for name, function in hosts.items()}
+    except _NotPlainError as error:
+        found["problem"] = str(error)
+    return found
+
+
+def _host(function: tir.PrimFunc) -> wire.Message:
+    """A kernel's buffers are places among the function's arguments and then its allocations."""
+    buffers = [function.buffer_map[param].data for param in function.params]
+    allocations, kernels = [], []
+    for step in _steps(function.body):
+        if isinstance(step, tir.Allocate):
+            size = math.prod(map(int, step.extents)) * tvm.DataType(step.dtype).itemsize()
+            buffers.append(step.buffer_var)
+            allocations.append({"name": str(step.buffer_var.name), "bytes": size})
+        elif isinstance(step.op, tvm.ir.GlobalVar):
+            places = [i for one in step.args for i, b in enumerate(buffers) if b.same_as(one)]
+            if len(places) != len(step.args):
+                raise _NotPlainError("a kernel takes values that the host computes")
+            kernels.append({"name": str(step.op.name_hint), "buffers": places})
+        else:
+            raise _NotPlainError("the host calls functions besides the kernels")
+    return {"allocations": allocations, "kernels": kernels}
+
+
+def _steps(statement: tir.Stmt) -> Iterator[tir.Allocate | tir.Call]:
+    if isinstance(statement, tir.SeqStmt):
+        for one in statement.seq:
+            yield from _steps(one)
+    elif isinstance(statement, tir.Allocate | tir.AttrStmt | tir.DeclBuffer):
+        if isinstance(statement, tir.Allocate):
+            yield statement
+        yield from _steps(statement.body)
+    elif not isinstance(statement, tir.Evaluate):
+        raise _NotPlainError("the host computes or loops between the kernels")
+    elif isinstance(statement.value, tir.Call):
+        yield statement.value
+
+
+METHODS: list[Callable[..., Any]] = [write_library]

@@ -1,0 +1,288 @@
+"""Exported folders, built and run as their users would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import templates  # noqa: F401 - registers them.
+import tvm
+from support import CASE_A, ROOT
+from tvm import autotvm
+
+import workbench as wb
+from workbench.cli import main
+from workbench.exporting import library, programs
+from workbench.exporting.filling import filled
+from workbench.ops import comparison
+from workbench.runs import autotvm_log
+
+AWKWARD = "my kernels, $(false) #1 'é'"
+WITHOUT_WORKBENCH = (
+    "import runpy, sys; sys.modules['workbench'] = None;"
+    "runpy.run_path(sys.argv[1], None, '__main__')"
+)
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+
+
+def ran(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    return done.returncode, done.stdout + done.stderr
+
+
+def make(folder, *arguments):
+    return ran("make", "-s", *arguments, cwd=folder)
+
+
+def script(folder):
+    return ran(sys.executable, "-c", WITHOUT_WORKBENCH, folder / "run.py")
+
+
+def passes(result, reference="numpy"):
+    assert result[0] == 0, result[1]
+    assert f"matches {reference}" in result[1]
+
+
+def spoil(file):
+    values = np.load(file)
+    values.flat[-1] += np.abs(values).max()
+    np.save(file, values)
+
+
+def contents(folder):
+    return {file.name: file.is_file() and file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def case_a(tmp_path_factory):
+    """Its run, and an export that was moved and then built."""
+    root = tmp_path_factory.mktemp("case-a")
+    run = wb.extract(CASE_A, "cpu")[0].tune(trials=3, seed=0, warm_start=False, out=root / "run")
+    folder = run.wait().export(root / "new" / "first").rename(root / AWKWARD)
+    passes(make(folder))
+    return run, folder
+
+
+@pytest.fixture
+def copy(case_a, tmp_path):
+    return shutil.copytree(case_a[1], tmp_path / "copy")
+
+
+def test_both_programs_pass_and_then_fail_on_one_spoiled_value(copy):
+    passes(script(copy))
+    spoil(copy / "expected_output.npy")
+    for status, out in (ran("build/main", cwd=copy), script(copy)):
+        assert (status, out.split(" values")[0]) == (1, "WRONG: 1 of 290400")
+    assert make(copy)[0] != 0
+
+
+def test_the_weights_are_the_users(copy):
+    weight = np.load(copy / "weight.npy")[::-1].copy()
+    np.save(copy / "weight.npy", weight)
+    assert ran("build/main", cwd=copy)[0] == 1
+    expected = CASE_A.reference(np.load(copy / "data.npy"), weight)
+    np.save(copy / "expected_output.npy", np.ascontiguousarray(expected, "float64"))
+    passes(make(copy))
+
+
+@pytest.mark.parametrize("change", [np.float64, np.asfortranarray, np.ravel, None])
+def test_data_of_another_form_is_refused(copy, change):
+    file = copy / "data.npy"
+    np.save(file, change(np.load(file))) if change else os.truncate(file, 1000)
+    status, out = ran("build/main", cwd=copy)
+    assert status == 2
+    assert "data.npy must hold a whole float32 array of shape (1, 3, 227, 227)" in out
+
+
+def test_the_readme_gives_functions_that_exist_and_the_log_gives_the_best(case_a):
+    run, folder = case_a
+    readme = (folder / "README.md").read_text()
+    name, signature = readme.split("```\n")[1].strip().split("(")
+    assert signature == (
+        "data: 1×3×227×227 float32, weight: 96×3×11×11 float32, output: 1×96×55×55 float32)"
+    )
+    module = tvm.runtime.load_module(str(folder / "library.so"))
+    assert not module.implements_function("main", query_imports=True)
+    inputs, expected = comparison.example(CASE_A)
+    output = tvm.nd.empty(expected.shape)
+    module.get_function(name, query_imports=True)(*map(tvm.nd.array, inputs), output)
+    assert comparison.mismatch(CASE_A, output.numpy(), expected) is None
+
+    task, history = run.best.task, autotvm.apply_history_best(str(folder / "best.log"))
+    found = history._query_inside(tvm.target.Target(task.target.tvm), (task.name, *task.args))
+    assert found.index == run.best.config.index
+
+
+def test_make_takes_another_tvm_and_says_when_it_has_none(copy, tmp_path):
+    make(copy, "clean")
+    status, out = make(copy, f"TVM_DIR={tmp_path}")
+    assert status != 0
+    assert "headers were not found" in out
+    elsewhere = tmp_path / "another tvm, 'here'"
+    elsewhere.symlink_to(tvm.__path__[0])
+    passes(make(copy, f"TVM_DIR={elsewhere}"))
+    assert os.fsencode(elsewhere) in (copy / "build/main").read_bytes()
+
+    (copy / "find_tvm.sh").write_text(filled("find_tvm.sh", folder="gone"))
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    found = ran("sh", "-c", '. ./find_tvm.sh; echo "$TVM_DIR"', cwd=copy, env=os.environ | path)
+    assert found == (0, f"{tvm.__path__[0]}\n")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16"])
+def test_other_types_with_a_bias_and_a_relu(dtype, tmp_path):
+    op = wb.ops.dense((4, 32), (16, 32), dtype=dtype, bias=True, relu=True)
+    run = wb.extract(op, "cpu")[0].tune(trials=2, seed=0, warm_start=False).wait()
+    folder = run.export(tmp_path / "out")
+    passes(make(folder))
+    np.save(folder / "bias.npy", np.zeros_like(np.load(folder / "bias.npy")))
+    assert ran("build/main", cwd=folder)[0] == 1
+
+
+def test_a_template_exports_while_its_code_is_there(tmp_path):
+    task = autotvm.task.create("tests/scale", (64,), "llvm")
+    live = wb.live(task)
+    autotvm.tuner.GridSearchTuner(task).tune(2, wb.measure_option(), callbacks=[live])
+    folder = live.run.export(tmp_path / "out")
+    assert np.array_equal(np.load(folder / "expected_out.npy"), 2 * np.load(folder / "data.npy"))
+    assert "kernel(data: 64 float32, out: 64 float32)" in (folder / "README.md").read_text()
+    passes(make(folder), "the unscheduled template")
+    passes(script(folder), "the unscheduled template")
+    with pytest.raises(wb.InputError, match="code of the template tests/scale is gone"):
+        wb.export(live.run.folder, tmp_path / "later")
+
+
+def test_a_users_files_are_replaced_only_when_asked(finished, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    for name in ("Makefile", "notes.txt"):
+        (out / name).write_text("mine")
+    (out / "run.py").mkdir()
+    before = contents(out)
+    with pytest.raises(wb.InputError, match="is not empty"):
+        finished.export(out)
+    with pytest.raises(wb.InputError, match=r"run\.py is a folder"):  # After most files have moved.
+        finished.export(out, overwrite=True)
+    with pytest.raises(wb.InputError, match=r"notes\.txt is not a folder"):
+        finished.export(out / "notes.txt" / "inside", overwrite=True)
+    assert contents(out) == before
+
+    (out / "run.py").rmdir()
+    (out / "main.cpp").symlink_to(out / "notes.txt")
+    assert finished.export(out, overwrite=True) == out
+    assert (out / "notes.txt").read_text() == "mine"
+    assert "main.cpp" in (out / "Makefile").read_text()
+
+
+def test_a_failed_export_leaves_nothing(finished, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "g++ -lno-such-library")
+    with pytest.raises(wb.UnavailableError, match="could not link"):
+        finished.export(tmp_path / "new" / "out")
+    assert contents(tmp_path) == {}
+
+
+def test_runs_that_cannot_be_exported_say_why(finished, tmp_path):
+    unchecked = shutil.copytree(finished.folder, tmp_path / "unchecked")
+    (unchecked / "events.jsonl").write_text("")
+    unknown = shutil.copytree(finished.folder, tmp_path / "unknown")
+    header = json.loads((unknown / "run.json").read_text())
+    header["tasks"][0]["op"] = None
+    (unknown / "run.json").write_text(json.dumps(header))
+    playing = wb.replay(speed=1e-3)
+    reasons = {
+        ROOT / "tests/formats/1-survey": "a survey times nothing",
+        ROOT / "tests/formats/2-model": "neither the model nor its weights",
+        unchecked: "no best to export",
+        unknown: "was tuned for is not known",
+        playing: "still running",
+        finished.best.number: "needs a run or its folder",
+    }
+    for run, reason in reasons.items():
+        with pytest.raises(wb.InputError, match=reason):
+            wb.export(run, tmp_path / "out")
+    playing.stop()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_log_exports_though_it_names_no_architecture(recorded, tmp_path, capsys):
+    line = autotvm_log.line(recorded._header, recorded.best)
+    (log := tmp_path / "theirs.log").write_text(line.replace(" -arch=sm_90", ""))
+    folder = wb.export(log, tmp_path / "out")
+    assert "names no GPU architecture" in capsys.readouterr().err
+    assert json.loads((folder / "best.log").read_text())["config"] == json.loads(line)["config"]
+
+
+def test_the_command(finished, tmp_path, capsys):
+    (out := tmp_path / "out").mkdir()
+    line = ["export", str(finished.folder), "--out", str(out)]
+    assert main([*line, "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["files"] == sorted(contents(out))
+    assert (found["config"], found["entry"]) == (finished.best.config.index, "default")
+    assert main(line) == 2
+    assert "--overwrite" in capsys.readouterr().err
+    assert main([*line, "--overwrite"]) == 0
+    assert main(["export", str(tmp_path / "nothing"), "--out", str(tmp_path / "other")]) == 2
+    assert "RUN: " in capsys.readouterr().err
+
+
+def test_a_cuda_run_exports_and_loads_with_no_gpu(recorded, no_gpu, tmp_path):
+    folder = recorded.export(tmp_path / "first").rename(tmp_path / AWKWARD)
+    for status, out in (make(folder), script(folder)):
+        assert status == 2
+        assert "the library loads, but there is no usable NVIDIA GPU" in out
+    source = (folder / "standalone.cu").read_text()
+    assert source.count("<<<") == len(recorded.best.kernel.launches) + 1  # The weight transform.
+
+
+FUSED = {"padding": 1, "bias": True, "relu": True}
+ON_CUDA = {
+    "case A": (CASE_A, "conv2d_nchw.cuda"),
+    "Winograd": (wb.ops.conv2d("1x32x14x14", "32x32x3x3", **FUSED), "conv2d_nchw_winograd.cuda"),
+    "tensor cores": (
+        wb.ops.conv2d("16x7x7x32", "3x3x32x32", layout="NHWC", dtype="float16", **FUSED),
+        "conv2d_nhwc_tensorcore.cuda",
+    ),
+    "padded tensor cores": (
+        wb.ops.dense("4x64", "64x64", dtype="float16"),
+        "dense_tensorcore.cuda",
+    ),
+    "int8": (
+        wb.ops.conv2d("1x30x14x14", "32x30x3x3", dtype="int8", **FUSED),
+        "conv2d_NCHWc_int8.cuda",
+    ),
+    "int8 tensor cores": (wb.ops.dense("32x64", "64x64", dtype="int8"), "dense_tensorcore.cuda"),
+}
+
+
+@needs_nvcc
+@pytest.mark.parametrize("case", ["padded tensor cores", "int8"])
+def test_nvcc_compiles_the_standalone_source(case, tmp_path):
+    op, name = ON_CUDA[case]
+    task = wb.extract(op, "h200")[name]
+    built = library.build(task, task.nearest_valid(0), tmp_path, tmp_path)
+    for file, text in programs.texts(built, task.target).items():
+        (tmp_path / file).write_text(text)
+    status, out = make(tmp_path, "build/standalone-sm_90")
+    assert status == 0, out
+    body = (tmp_path / "standalone.cu").read_text().split("void launch(")[1].split("{", 1)[1]
+    assert body.count("d_output") == 1  # Relay would also keep the larger, padded data there.
+
+
+@pytest.mark.gpu
+@needs_nvcc
+@pytest.mark.parametrize("case", ON_CUDA)
+def test_every_program_matches_numpy_on_a_gpu(case, tmp_path):
+    op, name = ON_CUDA[case]
+    run = wb.extract(op, "gpu")[name].tune(trials=16, seed=0, warm_start=False).wait()
+    folder = run.export(tmp_path / "first").rename(tmp_path / AWKWARD)
+    results = [make(folder), script(folder), make(folder, "standalone")]
+    print(case, run.best, *results, sep="\n")
+    for result in results:
+        passes(result)
+    spoil(folder / "expected_output.npy")
+    for status, out in (make(folder), make(folder, "standalone")):
+        assert status != 0
+        assert "WRONG: 1 of" in out

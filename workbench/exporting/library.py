@@ -1,0 +1,139 @@
+"""Builds a config's library and its sample data, and holds what is known of both."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench import ops, wording
+from workbench.engine import client
+from workbench.errors import InvalidConfigError
+from workbench.ops import comparison
+from workbench.space import Config
+from workbench.targets import linkers
+from workbench.tasks import Task, compiling
+
+LIBRARY, BRIDGE = "library.so", "tvm_cuda.so"
+# Of a template's largest output. Nothing says how long its sums are.
+_TEMPLATE_ROUNDING = {"float16": 2.0**-5, "float32": 1e-4, "float64": 1e-10}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str  # What `set_input` calls it.
+    word: str  # That name, fit for a file or a variable.
+    shape: tuple[int, ...]
+    dtype: str
+    role: str  # "input", "output", "constant", or "inner" between two functions.
+    storage: int  # A tensor and its reshapes have the same number.
+    value: bytes  # A constant's.
+
+    @property
+    def file(self) -> str:
+        return f"{'expected_' * (self.role == 'output')}{self.word}.npy"
+
+    def __str__(self) -> str:
+        return f"{self.word}: {wording.shape(self.shape) or 'scalar'} {self.dtype}"
+
+
+@dataclass(frozen=True)
+class Library:
+    is_graph: bool  # Relay's, or else a template's one function.
+    arguments: list[Tensor]  # The inputs and the outputs.
+    calls: list[tuple[str, list[Tensor]]]  # Its compiled functions, in the order that they run.
+    tolerance: float
+    tvm_version: str
+    tvm_folder: str
+    cuda: dict[str, Any] | None  # As the engine describes it.
+    cudart: str | None  # The name of CUDA's runtime, where the folder has that and the bridge.
+
+    @property
+    def reference(self) -> str:
+        return "numpy" if self.is_graph else "the unscheduled template"
+
+
+def unique_word(name: str, taken: Iterable[str]) -> str:
+    """Case is ignored, as some file systems do."""
+    word, used = re.sub(r"\W", "_", name, flags=re.ASCII)[:80], {one.lower() for one in taken}
+    tries = (word, *(f"{word}_{number}" for number in range(1, len(used) + 1)))
+    return next(one for one in tries if one.lower() not in used)
+
+
+def build(task: Task, config: Config, folder: Path, scratch: Path) -> Library:
+    """Writes the binaries and the .npy files into `folder`."""
+    linker = linkers.command(task.target)
+    try:
+        found = client.call(
+            "write_library",
+            task=task._for_engine(),
+            config=config.to_dict(),
+            op=ops.pack(task.op) if task.op else None,
+            folder=str(scratch),
+        )
+    except client.WorkerDiedError as death:
+        raise InvalidConfigError(f"TVM could not build it. {death}") from None
+    compiling.link(linker, scratch / "library.o", folder / LIBRARY)
+    tensors = _tensors(found["tensors"])
+    arguments = [one for one in tensors if one.role in ("input", "output")]
+    if task.op:
+        order = list(task.op.tensors)
+        arguments.sort(key=lambda one: order.index(one.name))
+        tolerance = _write_example(task.op, arguments, folder)
+    else:
+        tolerance = _write_template_example(arguments, folder, scratch)
+    return Library(
+        task.op is not None,
+        arguments,
+        [(call["function"], [tensors[i] for i in call["tensors"]]) for call in found["calls"]],
+        tolerance,
+        found["tvm"],
+        found["tvm_folder"],
+        found["cuda"],
+        _copy_runtime(found["cuda"]["runtime"], folder) if found["cuda"] else None,
+    )
+
+
+def _tensors(described: list[dict[str, Any]]) -> list[Tensor]:
+    tensors: list[Tensor] = []
+    for one in described:
+        name, value = one["name"] or "inner", bytes.fromhex(one.get("value", ""))
+        word = unique_word(name, (other.word for other in tensors))
+        shape = tuple(one["shape"])
+        tensors.append(Tensor(name, word, shape, one["dtype"], one["role"], one["storage"], value))
+    return tensors
+
+
+def _save(tensor: Tensor, value: np.ndarray, folder: Path) -> None:
+    dtype = "float64" if tensor.role == "output" else tensor.dtype
+    np.save(folder / tensor.file, np.asarray(value, dtype, order="C"))
+
+
+def _write_example(op: ops.Op, arguments: list[Tensor], folder: Path) -> float:
+    inputs, expected = comparison.example(op)
+    values = dict(zip(op.tensors, (*inputs, expected), strict=True))
+    for tensor in arguments:
+        _save(tensor, values[tensor.name], folder)
+    return comparison.tolerance(op, expected)
+
+
+def _write_template_example(arguments: list[Tensor], folder: Path, scratch: Path) -> float:
+    tolerance = 0.0
+    for place, tensor in enumerate(arguments):
+        _save(tensor, value := np.load(scratch / f"{place}.npy"), folder)
+        if tensor.role == "output":
+            largest = float(np.abs(value[np.isfinite(value)]).max(initial=0))
+            tolerance = max(tolerance, _TEMPLATE_ROUNDING.get(tensor.dtype, 0) * largest)
+    return tolerance
+
+
+def _copy_runtime(runtime: dict[str, str], folder: Path) -> str | None:
+    if not runtime:
+        return None
+    cudart = Path(runtime["cudart"])
+    shutil.copyfile(runtime["bridge"], folder / BRIDGE)
+    shutil.copyfile(cudart, folder / cudart.name)
+    return cudart.name

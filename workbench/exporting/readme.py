@@ -1,0 +1,52 @@
+"""What an exported folder says about itself."""
+
+from collections.abc import Iterable
+
+from workbench import wording
+from workbench.exporting.filling import filled
+from workbench.exporting.library import BRIDGE, Library
+from workbench.runs import Trial
+
+
+def signatures(library: Library) -> list[str]:
+    return [f"{name}({', '.join(map(str, tensors))})" for name, tensors in library.calls]
+
+
+def text(trial: Trial, library: Library) -> str:
+    task = trial.task
+    tensors = (
+        (f"`{one.word}`", one.role, wording.shape(one.shape), one.dtype, f"`{one.file}`")
+        for one in library.arguments
+    )
+    return filled(
+        "README.md.in",
+        subject=task.op or task.name,
+        task=task.name,
+        target=task.target.tvm,
+        time=f"{trial.result} on {trial.timing.device}" if trial.timing else trial.result,
+        version=library.tvm_version,
+        reference=library.reference,
+        tolerance=f"{library.tolerance:.3g}",
+        tensors=_rows(tensors),
+        functions=filled(
+            "functions_graph.md.in" if library.is_graph else "functions_kernel.md.in",
+            signatures="\n".join(signatures(library)),
+        ),
+        device=_device(trial, library),
+    )
+
+
+def _rows(rows: Iterable[Iterable[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _device(trial: Trial, library: Library) -> str:
+    if not library.cuda:
+        return filled("cpu.md.in")
+    runtime = "It needs a TVM that was built with `USE_CUDA=ON`."
+    if library.cudart:
+        runtime = filled("bridge.md.in", bridge=BRIDGE, cudart=library.cudart).strip()
+    alone = f"There is no `standalone.cu`, because {library.cuda['problem']}.\n"
+    if not library.cuda["problem"]:
+        alone = filled("standalone.md.in")
+    return filled("cuda.md.in", arch=trial.task.target.arch, runtime=runtime, standalone=alone)

@@ -1,0 +1,3 @@
+  PackedFunc kernel = library.GetFunction("kernel");
+  auto run = [&] { kernel(@arrays@); };
+  run();

@@ -1,0 +1,66 @@
+// TVM's kernels, then `launch`, which starts them in order, then a `main` that checks them against
+// the .npy files in this folder. It needs only nvcc: see `make standalone`.
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+@checking@
+
+// ---- The kernels ----
+
+#pragma nv_diag_suppress 177  // TVM declares helpers that a kernel need not use.
+#define htanh tvm_htanh       // Newer toolkits have their own.
+
+@kernels@
+
+#undef htanh
+#undef uint
+#undef uchar
+#undef ushort
+#undef int64_t
+#undef uint64_t
+
+// ---- Their launch ----
+
+static void Ok(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+@constants@extern const size_t kWorkspaceBytes = @workspace_bytes@;
+
+// All pointers are to the device's memory, aligned as cudaMalloc's are, and none may overlap.
+@signature@
+//   workspace: kWorkspaceBytes, for the intermediates
+void launch(@parameters@, char* workspace, cudaStream_t stream) {
+@body@
+}
+
+// ---- The check ----
+
+#ifndef NO_MAIN
+int main() try {
+  using sample::kTensors;
+  std::vector<void*> buffers(kTensors.size());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    sample::Bytes values = sample::Initial(kTensors[i]);
+    Ok(cudaMalloc(&buffers[i], values.size()));
+    Ok(cudaMemcpy(buffers[i], values.data(), values.size(), cudaMemcpyHostToDevice));
+  }
+  char* workspace = nullptr;
+  Ok(cudaMalloc(&workspace, kWorkspaceBytes));
+
+  auto run = [&] { launch(@arguments@, workspace, nullptr); };
+  run();
+
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (!kTensors[i].is_output) continue;
+    sample::Bytes values(kTensors[i].bytes());
+    Ok(cudaMemcpy(values.data(), buffers[i], values.size(), cudaMemcpyDeviceToHost));
+    if (!sample::Matches(kTensors[i], values)) return 1;
+  }
+  sample::Time(run, [] { Ok(cudaDeviceSynchronize()); });
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 2;
+}
+#endif
