@@ -2,6 +2,9 @@
 
 import csv
 import json
+import signal
+import subprocess
+import sys
 
 import pytest
 from made_up_logs import PUBLIC, ansor, autotvm, metaschedule, old, text, write
@@ -11,6 +14,8 @@ import workbench as wb
 from workbench import cli
 from workbench.charts import report
 from workbench.runs import summary
+from workbench.widgets import parts
+from workbench.widgets.run_view import RunView
 
 
 @pytest.fixture
@@ -73,13 +78,14 @@ def test_the_kernel_is_that_of_the_record_under_an_old_name(tmp_path):
     [
         ("autotvm01_tx2_gpu_mobilenet.log", "topi_nn_depthwise_conv2d_nchw"),
         ("autotvm02_rtx2070.json", "dense_small_batch.cuda"),
-        ("autotvm02_xeon.json", "depthwise_conv2d_NCHWc.x86"),
+        ("autotvm02_rtx2070.json", "conv3d_ncdhw.cuda"),
+        ("autotvm02_xeon.json", "conv3d_ncdhw.x86"),
     ],
 )
 def test_kernels_of_public_logs(name, template):
-    kernel = next(t for t in wb.open(PUBLIC / name).trials if t.task.name == template).kernel
-    assert kernel.problem is None
-    assert kernel.config.index is not None
+    trial = next(t for t in wb.open(PUBLIC / name).trials if t.task.name == template)
+    assert trial.kernel.problem is None
+    assert trial.kernel.config.index == trial.config.payload["index"]
 
 
 def test_following(tmp_path):
@@ -96,6 +102,33 @@ def test_following(tmp_path):
     assert run.best.config["tile"] == (-1, 2)
     assert run.select({"tile.inner": 8}, task="mine@0") == run.trials[:1]
     assert not run._source.journal.problems
+
+
+def test_the_selection_outlives_a_wider_space(tmp_path):
+    path = write(tmp_path / "log", autotvm(3e-3, 8), autotvm(1e-3, 16))
+    run, view = wb.open(path, follow=True), RunView(lambda: None, lambda *_: None)
+    view.show_run(run)
+    parts.locked(view.state.pick_trial, 0)
+    with path.open("a") as file:
+        file.write(text(autotvm(2e-3, 1)))
+    until(lambda: view.state.task.space.size == 6 and view.state.selection.task is run.tasks[0])
+    assert view.state.config["tile"] == (-1, 8)
+    parts.locked(view.close_log)
+    assert run.wait(PATIENCE).state == "finished"
+
+
+def test_the_command_follows_until_it_is_interrupted(two_tasks):
+    command = [sys.executable, "-m", "workbench", "log", two_tasks, "--follow", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stderr.readline().startswith(b"4 trials")
+            with two_tasks.open("a") as file:
+                file.write(text(autotvm(1e-3)))
+            assert process.stderr.readline().startswith(b"5 trials")
+            process.send_signal(signal.SIGINT)
+            assert json.loads(process.communicate(timeout=PATIENCE)[0])["best_seconds"] == 1e-3
+        finally:
+            process.kill()
 
 
 def test_a_followed_log_that_is_replaced(two_tasks):

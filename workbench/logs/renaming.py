@@ -22,13 +22,25 @@ def modern(subject: Subject, key: str | None, knobs: Collection[str]) -> Workloa
     """
     name, args = subject.name, subject.args
     if subject.format != AUTOTVM_1 or not name.startswith("topi_"):
-        return _RENAMED.get(name, name), args
+        return _RENAMED.get(name, name), _with_later_arguments(name, args)
     try:
         if name == "topi_nn_dense":
             return _dense(args, _family(subject.target), knobs)
         return _convolution(name, args, _family(subject.target), key or "direct")
     except (ValueError, TypeError, IndexError):
         return None
+
+
+def _with_later_arguments(name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    if (
+        name.startswith(("conv3d_ncdhw", "conv3d_ndhwc"))
+        and "without" not in name
+        and len(args) == 6
+    ):
+        return (*args[:5], 1, args[5])  # groups
+    if name.startswith("conv2d_transpose_nchw") and len(args) == 5:
+        return (*args, (0, 0))  # output_padding
+    return args
 
 
 def _family(target: str) -> str:
@@ -72,6 +84,8 @@ def _convolution(name: str, args: tuple[Any, ...], family: str, key: str) -> Wor
     elif name in ("topi_nn_conv2d", "topi_x86_conv2d_NCHWc"):
         prefix = ""
     else:
+        return None
+    if prefix and family == "bifrost":
         return None
     if family == "x86":
         return f"{prefix}conv2d_NCHWc.x86", (*plain[:-1], layout, layout, dtype)

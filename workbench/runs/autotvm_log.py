@@ -3,7 +3,6 @@
 import json
 
 from workbench.runs.header import Header
-from workbench.runs.logged_task import LoggedTask
 from workbench.runs.trial import Trial
 
 KIND_CODES = {"split": "sp", "reorder": "re", "annotate": "an", "option": "ot"}
@@ -12,8 +11,6 @@ _FAILED_COST = 1e9
 
 def line(header: Header, trial: Trial) -> str:
     task, config = trial.task, trial.config
-    if isinstance(task, LoggedTask):  # Its name may be an old one, and its indices are ours.
-        task, config = task.rebuilt(), task.translated(config)
     entity = [(k.name, KIND_CODES[k.kind], config[k.name]) for k in task.space.knobs]
     index = -1 if config.index is None else config.index
     costs = trial.timing.samples if trial.ok and trial.timing else [_FAILED_COST]
