@@ -88,7 +88,7 @@ class Form:
 
     def _change_kind(self) -> None:
         kind = self._kinds.get(self._kind.value)
-        self.set(kind and (self._latest.get(kind) or _first(kind)))
+        self.set(None if kind is None else self._latest.get(kind) or _first(kind))
 
     @cached_property
     def _model_form(self) -> ModelForm:
