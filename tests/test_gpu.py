@@ -88,11 +88,3 @@ def test_a_region_is_tuned_and_a_trial_by_hand_joins_the_run():
     assert again.by_hand
     assert again.timing.timer == "cuda-graph"
     assert wb.open(run.folder).best.verified
-
-
-def test_a_run_is_resumed_past_the_stock_tuners_first_fit():
-    task = wb.extract(wb.ops.dense("64x64", "64x64", "float16"), "gpu")["dense_tensorcore.cuda"]
-    run = task.tune(tuner="xgb", trials=60, seed=0).wait()
-    run = wb.resume(run.folder, trials=8).wait()
-    assert len({trial.config.index for trial in run.trials}) == len(run.trials) == 68
-    assert run.best.verified

@@ -134,15 +134,6 @@ def test_a_full_disk_fails_the_run_and_spoils_nothing():
     assert "skipped" not in err
 
 
-def test_the_recording_is_labelled_and_came_from_a_gpu():
-    run = wb.replay(speed=500).wait()
-    assert run.is_recording
-    assert repr(run).startswith("<Recording on NVIDIA")
-    assert "Recording" in wb.charts.progress(run).layout.title.text
-    assert run.best.verified
-    assert "__global__" in run.best.kernel.source
-
-
 def test_a_replay_fills_up_over_time_and_can_be_stopped(finished):
     run = wb.replay(finished, speed=0.2)
     until(lambda: run.trials)

@@ -137,15 +137,23 @@ def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
+def _with_op_named(argv: Sequence[str]) -> Sequence[str]:
+    """A file may stand for the op: a model, or Python that registers one."""
+    at = 2 if argv[0] == "why" else 1
+    word = argv[at] if len(argv) > at else ""
+    if re.fullmatch(r".+\.py:\w+", word):
+        return [*argv[:at], op_flags.load(word), *argv[at + 1 :]]
+    if word and argv[0] in (*_TAKE_MODELS, "why") and models.is_file(word):
+        return [*argv[:at], models.NAME, *argv[at:]]
+    return argv
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
         argv = ["lab", *argv]
     if argv[0] == "tune" and any(word.partition("=")[0] == "--resume" for word in argv):
         argv = ["resume", *(w.removeprefix("--resume=") for w in argv[1:] if w != "--resume")]
-    elif len(argv) > 1 and re.fullmatch(r".+\.py:\w+", argv[1]):
-        argv = [argv[0], op_flags.load(argv[1]), *argv[2:]]
-    elif len(argv) > 1 and argv[0] in _TAKE_MODELS and models.is_file(argv[1]):
-        argv = [argv[0], models.NAME, *argv[1:]]
+    argv = _with_op_named(argv)
     parser = _parser()
     options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
     options.jupyter = unknown

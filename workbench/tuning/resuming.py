@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from workbench.errors import InputError
-from workbench.runs import Run, reader, writer
+from workbench.runs import Run, importing, reader, writer
 from workbench.runs.header import Budget
 from workbench.space.region import Region
 from workbench.tasks import extraction
@@ -13,7 +13,7 @@ from workbench.tuning import TUNERS, session
 
 def obstacle(run: Run) -> str | None:
     """Why this run cannot go on, whatever the machine."""
-    if run.is_recording or run.folder is None or not (run.folder / reader.HEADER).is_file():
+    if run.is_recording or run.folder is None:
         return "only a saved run can go on, not a recording or a log"
     if run.model:
         return "a run does not hold its model; tune the model again, and it starts from this run"
@@ -38,7 +38,7 @@ def resume(
     No config that the run has tried is tried again.
     """
     more = Budget(seconds, trials)
-    run = run if isinstance(run, Run) else reader.open_run(run)
+    run = run if isinstance(run, Run) else importing.open_any(run)
     with run._adding:
         if problem := obstacle(run):
             raise InputError("run", problem)

@@ -46,7 +46,8 @@ def opening(run: Run) -> str:
         return f"wb.open({str(run._source.journal.path)!r}{task})"
     if not run.is_recording:
         return f"wb.open({str(run.folder)!r})"
-    source = "" if run.folder == replay.SHIPPED else f"{str(run.folder)!r}, "
+    names: dict[object, str] = {folder: name for name, folder in replay.shipped().items()}
+    source = "" if run.folder == replay.SHIPPED else f"{names.get(run.folder, str(run.folder))!r}, "
     return f"wb.replay({source}speed=1000).wait()"
 
 

@@ -1,16 +1,28 @@
-"""The lines above the tabs: the best so far, how far the run is, and the button for a report."""
+"""The lines above the tabs: the best so far, how far the run is, and what to do with it."""
 
+import itertools
+import math
 import threading
+from pathlib import Path
 
 import anywidget
 
 from workbench.charts import report
-from workbench.errors import WorkbenchError
+from workbench.errors import InputError, WorkbenchError
 from workbench.markup import Html, join, tag
-from workbench.runs import Run, summary
+from workbench.runs import Run, replay, summary
+from workbench.tuning import resuming
 from workbench.widgets import controls, parts
+from workbench.widgets.playback_bar import PlaybackBar
 from workbench.widgets.state import State
 
+EXPORTS = "workbench-exports"
+_HELP = {
+    "Resume": "Tunes on, for the rest of its budget or as much again, and repeats no config",
+    "Replay": "Plays this run as a recording",
+    "Export": f"Writes the best kernel to {EXPORTS}/, with C++ and Python that call it",
+    "Report": "Downloads this run as one HTML file that opens offline",
+}
 _OTHER_SUBJECT = "This run is for another op or target than the form now shows."
 
 
@@ -21,41 +33,92 @@ class _Download(anywidget.AnyWidget):
 class Status:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._reporting = False
+        self._working: str | None = None  # The key of the button whose work is going on.
         self._download: _Download | None = None
-        self._failure: tuple[Run, str] | None = None
-        self.widget = parts.Clickable(self._report, "wb-grow")
+        self._playback: PlaybackBar | None = None
+        self._said: tuple[Run, str] | None = None
+        self._lines, self._below = parts.Clickable(self._act), parts.column()
+        self.widget = parts.column(self._lines, self._below, cls="wb-grow")
 
     def draw(self, fits_form: bool) -> None:
-        run, failure = self._state.run, self._failure
+        run, said = self._state.run, self._said
         if run and self._download is None:
             self._download = _Download()  # Ahead of any click, so that the browser is listening.
-        label = "Making the report…" if self._reporting else "Report"
-        title = "Downloads this run as one HTML file that opens offline"
-        button = controls.button(label, "report", title=title, enabled=not self._reporting)
-        self.widget.show(
-            run and lines(run, button if run._history.trials else None),
+        self._lines.show(
+            run and lines(run, self._buttons(run)),
             parts.note(_OTHER_SUBJECT) if run and not fits_form else None,
-            parts.note(failure[1]) if failure and failure[0] is run else None,
+            parts.note(said[1]) if said and said[0] is run else None,
         )
+        parts.set_visible(self.widget, run is not None)
+        parts.set_visible(self._below, bool(run and run.playback))
+        if run and run.playback:
+            self._playback = self._playback or PlaybackBar(self._state)
+            self._below.children = [self._playback]
+            self._playback.draw()
 
-    def _report(self, _key: str, _value: str | None) -> None:
-        if (run := self._state.run) and not self._reporting:
-            self._reporting, self._failure = True, None
-            threading.Thread(target=self._send, args=(run, self._download), daemon=True).start()
+    def _buttons(self, run: Run) -> Html:
+        ended, tried = run._idle.is_set() and not self._state.busy, bool(run._history.trials)
+        best = run._history.best
+        offered = {
+            "Resume": ended and resuming.obstacle(run) is None,
+            "Replay": ended and tried and not run.is_recording,
+            "Export": ended and best is not None and best.task._has_code and not run.model,
+            "Report": tried,
+        }
+        buttons = (
+            controls.button(
+                f"{key}…" if key == self._working else key,
+                key,
+                title=_HELP[key],
+                enabled=self._working is None,
+            )
+            for key, shown in offered.items()
+            if shown
+        )
+        return tag("span", *buttons)
+
+    def _act(self, key: str, _value: str | None) -> None:
+        if (run := self._state.run) and self._working is None:
+            self._working, self._said = key, None
+            threading.Thread(target=self._work, args=(key, run), daemon=True).start()
             self._state.refresh()
 
-    def _send(self, run: Run, download: _Download) -> None:
+    def _work(self, key: str, run: Run) -> None:
         try:
-            page = report.html(run).encode()
-            parts.locked(
-                download.send, {"name": f"{run.folder.name if run.folder else 'run'}.html"}, [page]
-            )
+            if key == "Report":
+                self._send_report(run)
+            elif key == "Export":
+                self._said = run, f"Exported to {_export(run)}. Run make there."
+            else:
+                following = resuming.resume(run) if key == "Resume" else _replay(run)
+                parts.locked(self._state.show_run, following)
         except WorkbenchError as error:
-            self._failure = run, str(error)
+            self._said = run, error.problem if isinstance(error, InputError) else str(error)
         finally:
-            self._reporting = False
+            self._working = None
             parts.locked(self._state.refresh)
+
+    def _send_report(self, run: Run) -> None:
+        assert self._download is not None
+        page = report.html(run).encode()
+        parts.locked(self._download.send, {"name": f"{_name(run)}.html"}, [page])
+
+
+def _name(run: Run) -> str:
+    return run.folder.name if run.folder else run.log.stem if run.log else "run"
+
+
+def _export(run: Run) -> Path:
+    """To a folder of its own each time, so that nothing is replaced."""
+    names = (f"{_name(run)}-{n}" if n > 1 else _name(run) for n in itertools.count(1))
+    folder = next(path for name in names if not (path := Path(EXPORTS, name)).exists())
+    run.export(folder)
+    return folder
+
+
+def _replay(run: Run) -> Run:
+    """A long one is sped up to last about half a minute."""
+    return replay.replay(run, speed=max(10 ** round(math.log10(run.elapsed / 30 + 1e-9)), 1))
 
 
 def lines(run: Run, button: Html | None = None) -> Html:
@@ -65,10 +128,11 @@ def lines(run: Run, button: Html | None = None) -> Html:
     headline = tag("p", badge, tag("b", first), *(f" · {one}" for one in rest), cls="wb-headline")
     counts = tag("span", summary.status(run), cls="wb-status")
     done = summary.fraction_done(run)
-    bar = tag("div", style=f"width:{done:.1%}")
+    filled = tag("div", style=f"width:{done:.1%}")
+    bar = tag("div", filled, cls="wb-bar", role="progressbar", aria_valuenow=round(100 * done))
     return join(
         tag("div", headline, button, cls="wb-controls wb-top"),
-        tag("div", bar, cls="wb-bar", role="progressbar", aria_valuenow=round(100 * done)),
+        None if run.playback else bar,  # A recording has its slider.
         tag("div", counts, tag("span", summary.caption(run), cls="wb-muted"), cls="wb-spread"),
         parts.note(run.problem) if run.problem else None,
         *map(parts.note, run.model.notes if run.model else ()),

@@ -1,11 +1,12 @@
 """The saved runs, and the way to open a log."""
 
 from collections.abc import Callable
+from functools import cache
 
 from workbench import folders, notices
 from workbench.errors import WorkbenchError
-from workbench.markup import table
-from workbench.runs import Run, reader
+from workbench.markup import Html, table, tag
+from workbench.runs import Run, reader, replay
 from workbench.widgets import parts
 from workbench.widgets.log_opener import LogOpener
 from workbench.widgets.pages.page import Page
@@ -39,7 +40,7 @@ class SavedPage(Page):
         rows = table(map(reader.listed, runs), reader.LIST_COLUMNS, (run.folder for run in runs))
         intro = "Click a run to open it. Runs are" if runs else "No runs yet. They are"
         self._message.show(parts.muted(f"{intro} saved in {folders.runs().name}/."))
-        self._list.show(rows if runs else None, *map(parts.note, problems))
+        self._list.show(rows if runs else None, *map(parts.note, problems), _recordings())
 
     def _obstacle(self) -> str | None:
         run = self.state.run
@@ -55,6 +56,15 @@ class SavedPage(Page):
             return
         try:
             with notices.sent_to(lambda text: None):  # The list has shown these.
-                self._on_open(reader.open_run(folder))
+                played = folder in replay.shipped()
+                self._on_open(replay.replay(folder) if played else reader.open_run(folder))
         except WorkbenchError as error:
             self._message.show(parts.note(str(error)))
+
+
+@cache
+def _recordings() -> Html:
+    shipped = replay.shipped()
+    rows = (reader.listed(reader.open_run(folder))[1:-1] for folder in shipped.values())
+    intro = parts.muted("Or play a recording from a real GPU.")
+    return tag("div", intro, table(rows, reader.LIST_COLUMNS[1:-1], shipped), cls="wb-recordings")
