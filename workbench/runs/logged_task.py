@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench import notices, ops, wording
+from workbench import notices, wording
 from workbench.engine import client
 from workbench.engine.wire import Message
-from workbench.errors import InputError, UnavailableError, WorkbenchError
+from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
 from workbench.logs import renaming
 from workbench.logs.record import AUTOTVM, TITLES, Subject
+from workbench.ops.workloads import op_of
 from workbench.runs import logged_roles
 from workbench.space import Config, Knob, Space
 from workbench.targets import Target
@@ -43,7 +44,7 @@ class LoggedTask(Task):
     ) -> LoggedTask:
         text = subject.target.strip() or "unknown"
         modern = renaming.modern(subject, key, [knob.name for knob in space.knobs])
-        op = _op_of(*modern) if modern and subject.format in AUTOTVM else None
+        op = op_of(*modern) if modern and subject.format in AUTOTVM else None
         target, flop = Target(text, text.split()[0], text), op.flop if op else 0.0
         sketched = target.is_gpu and subject.format not in AUTOTVM
         space = logged_roles.explained(space, modern[0] if modern else "", op, sketched)
@@ -158,28 +159,8 @@ def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
     except InputError as error:
         raise UnavailableError(f"TVM cannot use this log's target: {error.problem}") from None
     made = client.call("rebuild_task", name=name, args=args, target=target.tvm)
-    op, space = _op_of(name, args), Space(tuple(Knob(**knob) for knob in made["knobs"]))
+    op, space = op_of(name, args), Space(tuple(Knob(**knob) for knob in made["knobs"]))
     return Task(name, op, target, space, op.flop if op else made["flop"], args)
-
-
-def _op_of(name: str, args: tuple[Any, ...]) -> ops.Op | None:
-    """The op that one of TOPI's templates computes, where the workbench has it."""
-    try:
-        (_, data, dtype), (_, weight, _), *rest = args
-        if name.startswith("dense") and rest[0] is None:
-            op: ops.Op = ops.dense(data, weight, dtype)
-        elif re.match("(depthwise_|group_)?conv2d_nchw", name.lower()) and "without" not in name:
-            if name.startswith("depthwise"):  # TOPI has channels × multiplier, and Relay one axis.
-                weight = (weight[0] * weight[1], 1, *weight[2:])
-            strides, padding, dilation = rest[:3]
-            op = ops.conv2d(
-                data, weight, strides, padding, dilation, data[1] // weight[1], dtype=dtype
-            )
-        else:
-            return None
-    except (WorkbenchError, ValueError, TypeError, LookupError, ArithmeticError):
-        return None
-    return op if rest[-1] in (op.output_dtype, None) else None
 
 
 def _brief(value: Any) -> str:

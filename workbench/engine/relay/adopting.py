@@ -7,11 +7,10 @@ import tvm
 from tvm import autotvm
 from tvm.target import codegen
 
-from workbench import ops
 from workbench.engine import wire
 from workbench.engine.outcome import Outcome, State, Timing
 from workbench.engine.relay import loops, templates
-from workbench.errors import InputError
+from workbench.ops.workloads import op_of
 from workbench.targets import Target
 
 TVM_VERSION: str = tvm.__version__
@@ -31,28 +30,11 @@ def target_of(task: Any) -> Target:
     return Target(str(target), kind, str(target), None, tuple(sorted(map(str, features))))
 
 
-def _op_of(name: str, args: Any) -> ops.Op | None:
-    """The op that one of TOPI's templates computes, where the workbench has it."""
-    try:
-        (_, data, dtype), (_, weight, _), *rest = args
-        if name.startswith("dense_") and rest[0] is None:
-            op: ops.Op = ops.dense(data, weight, dtype)
-        elif "conv2d_nchw" in name.lower():
-            strides, padding, dilation, *_ = rest
-            groups = data[1] // weight[1]
-            op = ops.conv2d(data, weight, strides, padding, dilation, groups, dtype=dtype)
-        else:
-            return None
-    except (InputError, ValueError, TypeError, IndexError):
-        return None
-    return op if rest[-1] in (op.output_dtype, None) else None
-
-
 def stored_form(task: Any) -> tuple[wire.Message, str | None]:
     """The task as a run stores it, and its pickled template if that is the user's own."""
     described = templates.describe(task)
     custom = described["template"] is not None
-    op = None if custom else _op_of(*workload_of(task))
+    op = None if custom else op_of(*workload_of(task))
     stored = {
         "name": task.name,
         "op": op.to_dict() if op else None,
