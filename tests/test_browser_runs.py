@@ -26,6 +26,9 @@ def test_a_run_is_resumed_exported_and_replayed(lab, expect):
     lab.control("speed").select_option("1000×")
     expect(status).to_contain_text("6 trials · 6 valid · finished")
 
+    lab.press("End the replay")
+    expect(lab.page.locator(".wb-root button:text-is('Resume')")).to_be_visible()
+
     lab.tab("Runs")
     lab.page.locator(".wb-recordings tr", has_text="xgb").click()
     expect(lab.page.locator(".wb-spread")).to_contain_text("xgb tuner · measured on NVIDIA H200")
@@ -50,6 +53,8 @@ def test_a_recording_pauses_and_follows_its_slider(lab, expect, recorded):
     lab.click_point(10)
     slide_to(3)
     expect(lab.page.locator(".wb-playback output")).to_contain_text("0:03 / 0:42")
+    lab.tab("Code")
+    expect(lab.source()).to_contain_text("wb.replay(at=3, paused=True)")
     lab.tab("Kernel")
     expect(lab.source()).to_contain_text("__global__")
     lab.control("speed").select_option("1000×")

@@ -286,3 +286,12 @@ def test_every_program_matches_numpy_on_a_gpu(case, tmp_path):
     for status, out in (make(folder), make(folder, "standalone")):
         assert status != 0
         assert "WRONG: 1 of" in out
+
+
+def test_a_log_that_spells_its_arguments_otherwise_than_relay_exports(finished, tmp_path):
+    records = [json.loads(line) for line in finished.log.read_text().splitlines()]
+    for record in records:
+        record["input"][2][2:5] = 1, 1, 1
+    (tmp_path / "by-hand.log").write_text("".join(json.dumps(one) + "\n" for one in records))
+    folder = wb.export(tmp_path / "by-hand.log", tmp_path / "out")
+    assert json.loads((folder / "best.log").read_text())["input"][2][2] == [1, 1]

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.cli import common
 from workbench.errors import InputError, WorkbenchError
+from workbench.runs import Run, importing
 
 
 def export(options: argparse.Namespace) -> int:
@@ -15,9 +16,9 @@ def export(options: argparse.Namespace) -> int:
     from workbench.exporting import readme
 
     try:
-        made = exporting.write(options.run, options.out, options.overwrite)
+        made = exporting.write(_opened(options), options.out, options.overwrite)
     except InputError as error:
-        if error.field == "out":
+        if error.field in ("out", "task"):
             raise
         raise WorkbenchError(f"RUN: {error.problem}") from None
     task, config = made.trial.task.name, made.trial.config.index
@@ -31,9 +32,15 @@ def export(options: argparse.Namespace) -> int:
     return 0
 
 
+def _opened(options: argparse.Namespace) -> Run:
+    task = options.task
+    return importing.open_any(options.run, task=int(task) if task and task.isdecimal() else task)
+
+
 def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
     parser = add("export", export)
-    parser.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
+    parser.add_argument("run", metavar="RUN", help="its folder or name, or an AutoTVM log")
+    parser.add_argument("--task", help="of a log with several: its place or its label")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
     parser.add_argument("--overwrite", action="store_true", help="replace files of the same names")
     parser.add_argument("--json", action="store_true", help="print one JSON document")

@@ -11,6 +11,8 @@ from workbench.errors import InputError
 from workbench.exporting import destination, library, programs, readme
 from workbench.runs import Run, Trial, autotvm_log
 from workbench.runs.logged_task import LoggedTask
+from workbench.targets import host
+from workbench.tasks import extract
 
 PathLike = str | os.PathLike[str]
 
@@ -44,6 +46,10 @@ def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
         files = sorted(file.name for file in new.iterdir())
     if built.cuda and built.cuda["problem"]:
         notices.notify(f"The export has no standalone.cu, because {built.cuda['problem']}.")
+    target = best.task.target
+    if target.is_native and (missing := host.lacking(target.features)):
+        lacks = f"This processor lacks {', '.join(missing)}"
+        notices.notify(f"{lacks}, so the library would die here with an illegal instruction.")
     return Export(folder, files, best, built)
 
 
@@ -83,11 +89,27 @@ def _exportable_best(run: Run) -> Trial:
         raise InputError("run", problem + hint * (not isinstance(task, LoggedTask)))
     if task.target.kind not in ("llvm", "cuda"):
         raise InputError("run", f"exports are for llvm and cuda targets, not {task.target.kind}")
-    if not isinstance(task, LoggedTask):
-        return best
+    return _for_relay(_from_log(run, best, task) if isinstance(task, LoggedTask) else best)
+
+
+def _from_log(run: Run, best: Trial, task: LoggedTask) -> Trial:
     real = task.rebuilt()
     if any(other.op != task.op for other in run.tasks):
         notices.notify(f"This log has several workloads. Its fastest record is for {task.op}.")
     if real.target.arch and not task.target.arch:
         notices.notify(f"The log names no GPU architecture, so this is for {real.target.arch}.")
     return dataclasses.replace(best, task=real, config=task.translated(best.config))
+
+
+def _for_relay(best: Trial) -> Trial:
+    """A task made by hand may spell its arguments otherwise than a build looks them up."""
+    task = best.task
+    if task.op is None:
+        return best
+    with notices.sent_to(lambda text: None):
+        namesakes = [one for one in extract(task.op, task.target) if one.name == task.name]
+    if not namesakes:
+        raise InputError("run", f"Relay does not compute {task.op} with {task.name}")
+    if any(one.args == task.args for one in namesakes):
+        return best
+    return dataclasses.replace(best, task=namesakes[0])

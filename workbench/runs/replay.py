@@ -132,5 +132,10 @@ def replay(
         source = source.playback._source
     if not isinstance(source, Run):
         path = SHIPPED if source is None else source
-        source = importing.open_any(path if Path(path).exists() else shipped().get(str(path), path))
+        path = path if Path(path).exists() else shipped().get(str(path), path)
+        try:
+            source = importing.open_any(path)
+        except InputError as error:
+            names = f"The shipped recordings are {', '.join(shipped())}"
+            raise InputError(error.field, f"{error.problem}. {names}") from None
     return Playback(source, source._events(), speed, at, paused).run

@@ -22,13 +22,14 @@ from workbench.runs import importing, reader
 from workbench.runs.autotvm_log import KIND_CODES
 from workbench.runs.logged_space import Seen
 from workbench.runs.logged_task import LoggedTask
+from workbench.runs.run import Run
 from workbench.targets import old_options, spelling
 
 FAMILIES = ("autotvm", ANSOR, METASCHEDULE)
 
 
 def write_log(
-    sources: reader.PathLike | Iterable[reader.PathLike],
+    sources: Run | reader.PathLike | Iterable[Run | reader.PathLike],
     out: reader.PathLike,
     *,
     best: bool = False,
@@ -44,7 +45,7 @@ def write_log(
     if only not in (None, *FAMILIES):
         raise InputError("only", wording.unknown("kind of log", only, FAMILIES))
     file = writing.free(out, overwrite)
-    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    given = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources)
     workloads = databases.Workloads()
     found = [one for path in given for one in _read(file_of(path), only, workloads)]
     if len(kinds := sorted({_family(record) for record in found})) > 1:
@@ -56,11 +57,17 @@ def write_log(
         raise InputError("path", f"there is no {'valid ' * best}record to write")
     if kinds == [METASCHEDULE]:
         return workloads.write(file, texts)
+    if file.suffix == ".gz":
+        raise InputError("out", f"TVM cannot read a compressed log; leave .gz off {file.name}")
     return writing.write(file, (f"{text}\n" for text in texts))
 
 
-def file_of(path: reader.PathLike) -> Path:
-    """A saved run stands for its standard log."""
+def file_of(path: Run | reader.PathLike) -> Path:
+    """A run stands for its standard log."""
+    if isinstance(path, Run):
+        if path.log is None:
+            raise InputError("path", "a recording has no log")
+        return path.log
     return records.locate(path) if importing.is_log(path) else reader.find_folder(path) / reader.LOG
 
 

@@ -43,11 +43,15 @@ def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object
 def opening(run: Run) -> str:
     if run._source:
         task = "" if run._only is None else f", task={run._only}"
-        return f"wb.open({str(run._source.journal.path)!r}{task})"
-    if not run.is_recording:
-        return f"wb.open({str(run.folder)!r})"
-    names: dict[object, str] = {folder: name for name, folder in replay.shipped().items()}
-    source = "" if run.folder == replay.SHIPPED else f"{names.get(run.folder, str(run.folder))!r}, "
+        opened = f"wb.open({str(run._source.journal.path)!r}{task})"
+    else:
+        opened = f"wb.open({str(run.folder)!r})"
+    if run.playback is None:
+        return opened
+    names: dict[object, str] = {folder: repr(name) for name, folder in replay.shipped().items()}
+    source = "" if run.folder == replay.SHIPPED else f"{names.get(run.folder, opened)}, "
+    if run.playback.paused and run.state != "finished":
+        return f"wb.replay({source}at={run.playback.position!r}, paused=True)"
     return f"wb.replay({source}speed=1000).wait()"
 
 
@@ -76,6 +80,14 @@ def _selected(state: State) -> list[str]:
     ]
 
 
+def _buttons(state: State) -> list[str]:
+    """As comments, since running the script must not change the run or write files."""
+    lines = ["wb.replay(shown)", 'shown.export("exported")', 'wb.report(shown, "report.html")']
+    if state.run and state.run._source and state.subject:
+        return [f"wb.why_ignored(shown, op, {state.subject[1]!r})", *lines]
+    return lines if state.run and state.run.is_recording else ["shown.resume()", *lines]
+
+
 def script(
     state: State, tasks: Sequence[str], tuning: Sequence[str], pages: Iterable[Sequence[str]]
 ) -> str:
@@ -100,5 +112,8 @@ def script(
     if state.filter.narrows and state.task and not state.shows_log:
         within = state.filter.within(state.frame_of(state.task))
         paragraphs.append(["# For task.tune(within=within)", f"within = {literal(within)}"])
+    if run and not run.is_survey:
+        hints = (f"# {line}" for line in _buttons(state))
+        paragraphs.append(["# The buttons beside the run", *hints])
     paragraphs.append(["# What Tune does", *tuning] if tuning else [])
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"

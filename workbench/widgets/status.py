@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anywidget
 
+from workbench import notices
 from workbench.charts import report
 from workbench.errors import InputError, WorkbenchError
 from workbench.markup import Html, join, tag
@@ -20,6 +21,7 @@ EXPORTS = "workbench-exports"
 _HELP = {
     "Resume": "Tunes on, for the rest of its budget or as much again, and repeats no config",
     "Replay": "Plays this run as a recording",
+    "End the replay": "Goes back to the run itself",
     "Export": f"Writes the best kernel to {EXPORTS}/, with C++ and Python that call it",
     "Report": "Downloads this run as one HTML file that opens offline",
 }
@@ -62,6 +64,7 @@ class Status:
         offered = {
             "Resume": ended and resuming.obstacle(run) is None,
             "Replay": ended and tried and not run.is_recording,
+            "End the replay": _original(run) is not None,
             "Export": ended and best is not None and best.task._has_code and not run.model,
             "Report": tried,
         }
@@ -88,10 +91,15 @@ class Status:
             if key == "Report":
                 self._send_report(run)
             elif key == "Export":
-                self._said = run, f"Exported to {_export(run)}. Run make there."
+                heard: list[str] = []
+                with notices.sent_to(heard.append):
+                    done = f"Exported to {_export(run)}; its README says how to call it."
+                self._said = run, " ".join([done, *heard])
+            elif key == "Resume":
+                parts.locked(self._state.show_run, resuming.resume(run))
+                self._said = run, "Resumed with the run's own tuner and budget, not the form's."
             else:
-                following = resuming.resume(run) if key == "Resume" else _replay(run)
-                parts.locked(self._state.show_run, following)
+                parts.locked(self._state.show_run, _original(run) or _replay(run))
         except WorkbenchError as error:
             self._said = run, error.problem if isinstance(error, InputError) else str(error)
         finally:
@@ -114,6 +122,12 @@ def _export(run: Run) -> Path:
     folder = next(path for name in names if not (path := Path(EXPORTS, name)).exists())
     run.export(folder)
     return folder
+
+
+def _original(run: Run) -> Run | None:
+    """One that ships with the workbench is only ever shown as a recording."""
+    ours = run.folder in replay.shipped().values()
+    return run.playback._source if run.playback and not ours else None
 
 
 def _replay(run: Run) -> Run:

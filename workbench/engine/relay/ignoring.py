@@ -13,6 +13,7 @@ from tvm.autotvm.task.task import TASK_TABLE
 
 from workbench.engine import wire, worker
 from workbench.engine.relay import adopting, templates
+from workbench.ops.workloads import op_of
 from workbench.space.knob import frozen
 
 SPACE_SECONDS = 10
@@ -83,7 +84,7 @@ def described(task: Any) -> tuple[wire.Message, list[str]]:
     name, args = adopting.workload_of(task)
     function = getattr(task.func, "fcustomized", None) or getattr(task.func, "fcompute", None)
     custom = not getattr(function, "__module__", "").startswith("tvm.")
-    op = None if custom else adopting._op_of(name, args)
+    op = None if custom else op_of(name, args)
     stored = {
         "name": name,
         "op": op.to_dict() if op else None,
