@@ -165,7 +165,9 @@ def running(home, width=1280, height=960, scale=1):
     try:
         until(lambda: "is running at" in log.read_text() or server.poll() is not None)
         assert server.poll() is None, log.read_text()
-        base = json.loads(next((home / "runtime").glob("jpserver-*.json")).read_text())["url"]
+        # The server says that it is running before it has written where.
+        info = until(lambda: "".join(f.read_text() for f in home.glob("runtime/jpserver-*.json")))
+        base = json.loads(info)["url"]
         assert base.startswith("http://127.0.0.1:")
         with sync_playwright() as playwright:
             offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

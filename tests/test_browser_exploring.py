@@ -22,7 +22,7 @@ def explored(lab, expect):
     lab.open(PANEL.format(""))
     lab.start_cell(0)
     lab.tab("Runs")
-    lab.page.locator("tr[data-key]:visible").click()
+    lab.page.locator("tr[data-key]:visible").first.click()
     expect(lab.page.locator(".wb-tasks")).to_contain_text("winograd")
     lab.tab("Explore")
     until(lambda: lab.chart("true", "importance"))

@@ -2,7 +2,7 @@ import argparse
 
 from workbench import benching, notices
 from workbench.benching.results import COLUMNS, Bench, Row, Sweep
-from workbench.cli import common
+from workbench.cli import common, op_flags
 from workbench.errors import InputError
 
 _BAR = 24
@@ -21,7 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def bench(options: argparse.Namespace) -> int:
     """Time an op's implementations, with no tuning."""
-    op = common.chosen_op(options)
+    op = op_flags.read(options)
     shared = {
         "task": options.task,
         "runs": options.run,

@@ -4,15 +4,10 @@ import argparse
 import json
 from collections.abc import Iterable, Sequence
 
-from workbench import ops
 from workbench.cli import models, op_flags
 from workbench.errors import InputError
 from workbench.ops import fields
 from workbench.tasks import Task, TaskList, extract
-
-
-def chosen_op(options: argparse.Namespace) -> ops.Op:
-    return op_flags.read(options)
 
 
 def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
@@ -24,7 +19,7 @@ def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
 
 def chosen_tasks(options: argparse.Namespace) -> TaskList:
     is_model = options.op == models.NAME
-    tasks = models.chosen(options) if is_model else extract(chosen_op(options), options.target)
+    tasks = models.chosen(options) if is_model else extract(op_flags.read(options), options.target)
     return TaskList([tasks[options.task]]) if getattr(options, "task", None) else tasks
 
 

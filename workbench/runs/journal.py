@@ -19,7 +19,7 @@ from workbench.runs.trial import Trial
 UNCHECKED = "the times are from a log, and no tuner checks outputs"
 _DEVICE = "the machine that wrote the log"
 _NAME = operator.itemgetter(0)
-_LONGEST_PAUSE = 3600  # A longer one lies between two sessions.
+_LONGEST_PAUSE = 3600  # A longer one is no part of the tuning.
 
 
 @contextlib.contextmanager

@@ -252,9 +252,9 @@ class Run:
         while self._on_resume:
             self._on_resume.pop()()
 
-    def _start_clock(self, speed: float = 1.0) -> None:
+    def _start_clock(self) -> None:
         started, before = time.monotonic(), self._history.elapsed
-        self._clock = lambda: before + (time.monotonic() - started) * speed
+        self._clock = lambda: before + time.monotonic() - started
 
     def _apply(self, event: Event) -> None:
         self._history.apply(event)

@@ -13,17 +13,17 @@ from workbench.markup import tag
 from workbench.models import ModelTasks, sources
 from workbench.ops import Op
 from workbench.runs import Run, Trial, reader, replay
-from workbench.runs.header import Budget
 from workbench.targets import presets, spelling
 from workbench.targets.device import local_devices
 from workbench.tasks import Task, extract, extraction, resolving
 from workbench.tasks.task import DEFAULT_SAMPLES
-from workbench.tuning import TUNERS, session
+from workbench.tuning import session
 from workbench.widgets import code, parts, task_notes
 from workbench.widgets.form import Form
 from workbench.widgets.latest import Latest
 from workbench.widgets.model_form import Given, ModelForm
 from workbench.widgets.run_view import RunView
+from workbench.widgets.tuning_form import TuningForm
 
 _TYPING_PAUSE = 0.15
 _ALL = -1
@@ -57,12 +57,7 @@ class Workbench:
         self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
         self._message = parts.Text()
         self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
-        tuners = [(f"{name}: {description}", name) for name, description in TUNERS.items()]
-        self._options = {
-            "tuner": parts.Field("tuner", ipywidgets.Dropdown(options=tuners), 290),
-            "seconds": parts.Field("seconds", ipywidgets.Text("30", placeholder="no limit"), 72),
-            "trials": parts.Field("trials", ipywidgets.Text(placeholder="no limit"), 72),
-        }
+        self._tuning = TuningForm(self._view.refresh)
         self._tune = parts.button("Tune", self._press_tune, icon="play", button_style="primary")
         self._stop = parts.button("Stop", self._press_stop, icon="stop")
         self._survey = parts.button(
@@ -77,8 +72,6 @@ class Workbench:
         self._log = parts.button("Open a log", lambda: self._view.open_tab("Runs"))
         self._widget = self._lay_out()
         parts.on_change(self._picker, self._picked)
-        for field in self._options.values():
-            parts.on_change(field.control, self._view.refresh)
         with parts.LOCK:
             self._edited()
 
@@ -87,7 +80,7 @@ class Workbench:
         buttons = parts.row(
             self._tune, self._bench, self._survey, self._stop, self._replay, cls="wb-buttons"
         )
-        controls = parts.row(*(f.widget for f in self._options.values()), buttons, cls="wb-fields")
+        controls = parts.row(*self._tuning.widgets, buttons, cls="wb-fields")
         tasks = parts.row(self._figures, self._waiting, self._picker, self._notes)
         running = parts.column(controls, self._message, self._view.status.widget, cls="wb-section")
         return parts.root(
@@ -205,37 +198,19 @@ class Workbench:
         self._complain(error)
 
     def _complain(self, error: Exception) -> None:
-        if isinstance(error, InputError) and error.field in self._options:
-            self._options[error.field].complain(error.problem)
-        elif not (isinstance(error, InputError) and self._form.complain(error)):
+        forms = self._tuning, self._form
+        if not (isinstance(error, InputError) and any(form.complain(error) for form in forms)):
             self._remark(str(error))
 
     def _remark(self, text: str | None) -> None:
         self._message.show(text and parts.note(text))
         parts.set_visible(self._replay, False)
 
-    def _tune_options(self) -> dict[str, Any]:
-        """Raises InputError for a field that is wrong."""
-        typed = {name: self._options[name].value.strip() or None for name in ("seconds", "trials")}
-        if not any(typed.values()):
-            raise InputError("seconds", "give seconds, trials or both")
-        limits = {name: value for name, value in vars(Budget(**typed)).items() if value}
-        whole = {
-            name: int(value) if value == int(value) else value for name, value in limits.items()
-        }
-        return {"tuner": self._options["tuner"].value, **whole}
-
     def _update_buttons(self) -> None:
-        for field in self._options.values():
-            field.complain(None)
-        try:
-            options = self._tune_options()
-        except InputError as error:
-            self._complain(error)
-            options = {}
+        valid = self._tuning.check()
         busy = self._tune_when_ready or self._view.state.busy
-        self._tune.disabled = busy or self._tasks == [] or not options
-        self._survey.disabled = busy or not self._tasks or not options
+        self._tune.disabled = busy or self._tasks == [] or not valid
+        self._survey.disabled = busy or not self._tasks or not valid
         self._stop.disabled = not busy
         state = self._view.state
         self._bench.disabled = busy or not (state.implementations or self._tasks is None)
@@ -250,7 +225,7 @@ class Workbench:
             return code.for_op(op) if op else [], []
         try:
             local_devices(self._tasks[0].target)
-            tuning = code.for_tuning(target, self._chosen, self._tune_options())
+            tuning = code.for_tuning(target, self._chosen, self._tuning.options())
         except WorkbenchError:
             tuning = []
         if self._form.model:
@@ -291,7 +266,7 @@ class Workbench:
         if self._view.state.busy:
             return
         try:
-            run = begin(self._tune_options())
+            run = begin(self._tuning.options())
             if run.model:  # It times the layers that are left.
                 self._view.layers.cancel()
             self._view.show_run(run)

@@ -1,7 +1,7 @@
 """Builds an op as an object file, for this machine or another."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -17,7 +17,6 @@ from workbench.engine.relay import (
     cuda_backend,
     extraction,
     op_building,
-    targeting,
     templates,
 )
 from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
@@ -117,6 +116,3 @@ def save(module: tvm.runtime.Module, path: Path) -> None:
         joined.write_text(f"{text}\n{blob}\n")
         code = tvm.runtime.load_module(str(joined))
     code.save(str(path))
-
-
-METHODS: list[Callable[..., Any]] = [targeting.about_targets, targeting.parse_target, write_object]

@@ -25,6 +25,7 @@ from workbench.engine.relay import (
     reading,
     repairs,
     running,
+    targeting,
     tuning,
 )
 
@@ -65,7 +66,9 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     running.run_kernel,
     running.run_op,
     tuning.tune,
-    *crossing.METHODS,
+    targeting.about_targets,
+    targeting.parse_target,
+    crossing.write_object,
     *models.METHODS,
     *logs.METHODS,
     *ignoring.METHODS,
