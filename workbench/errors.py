@@ -26,6 +26,14 @@ class InputError(WorkbenchError, ValueError):
         return f"{self.field}: {self.problem}"
 
 
+class CodeError(InputError):
+    """A mistake in the user's own function. The message has their line."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of the workbench's stack."""
+        return [f"CodeError: {self.problem if self.field == 'function' else self}"]
+
+
 class InvalidConfigError(WorkbenchError):
     """A config cannot become a kernel that runs on its target."""
 

@@ -25,7 +25,7 @@ def _on_disk(tasks: Sequence[Task], device: str) -> list[Run]:
     wanted, found = set(map(_workload, tasks)), []
     for folder in reader.saved_folders()[:_LOOKED_AT]:
         # Damage is for whoever opens that run to hear of.
-        with contextlib.suppress(WorkbenchError), notices.sent_to(lambda text: None):
+        with contextlib.suppress(WorkbenchError), notices.muted():
             header = reader.read_header(folder)
             if header.device == device and wanted & set(map(_workload, header.tasks)):
                 found.append(reader.open_run(folder))

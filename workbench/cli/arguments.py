@@ -9,6 +9,8 @@ import workbench
 from workbench import ops
 from workbench.cli import (
     benching,
+    checking,
+    comparing,
     doctor,
     exploring,
     exporting,
@@ -121,7 +123,7 @@ def _parser() -> Parser:
     listing = add("runs", tuning.runs)
     listing.add_argument("--dir", help="by default ./workbench-runs")
     _add_json(listing)
-    for module in (logs, ignoring, exporting):
+    for module in (logs, ignoring, exporting, checking, comparing):
         module.add_commands(add)
     return parser
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import errors
+from workbench.ops import packing
 
 PROTOCOL = 1
 
@@ -53,7 +54,13 @@ def decode_error(message: Message) -> errors.WorkbenchError:
 
 
 def cause(error: BaseException) -> str:
-    """The part of an error that says what happened, without TVM's stack or the kernel's source."""
+    """What happened, and at which line if that is in the user's own code."""
+    line = packing.users_line(error)
+    return f"{line} raised {_message(error)}" if line else _message(error)
+
+
+def _message(error: BaseException) -> str:
+    """Without TVM's stack or the kernel's source."""
     text = str(error).split("// func_name=")[0].strip()
     if not text and (frames := traceback.extract_tb(error.__traceback__)):
         text = f"`{frames[-1].line}` in {Path(frames[-1].filename).name}"  # A bare assert.

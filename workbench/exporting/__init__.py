@@ -106,7 +106,7 @@ def _for_relay(best: Trial) -> Trial:
     task = best.task
     if task.op is None:
         return best
-    with notices.sent_to(lambda text: None):
+    with notices.muted():
         namesakes = [one for one in extract(task.op, task.target) if one.name == task.name]
     if not namesakes:
         raise InputError("run", f"Relay does not compute {task.op} with {task.name}")

@@ -9,7 +9,12 @@ from workbench.ops.base import Op
 
 # Rounding grows with the root of a sum's length. Winograd multiplies it some tens of times, which
 # float32 can allow for and still show a single missing term. float16 has no such room.
-_ROUNDING = {"float32": 256 * 2.0**-23, "float16": 4 * 2.0**-10}
+_ROUNDING = {
+    "float64": 256 * 2.0**-52,
+    "float32": 256 * 2.0**-23,
+    "float16": 4 * 2.0**-10,
+    "bfloat16": 4 * 2.0**-7,
+}
 _LOOSEST = 0.25
 _HALF_INPUTS = 2.0**-5  # With float32 sums, only Winograd's transforms round to float16.
 
@@ -44,8 +49,13 @@ def _typical(op: Op) -> float:
     return math.sqrt(op.sum_length) / 3
 
 
+def rounding(dtype: str, sum_length: int) -> float:
+    """The error to allow, as a share of a typical output."""
+    return min(_ROUNDING.get(dtype, 0) * math.sqrt(sum_length), _LOOSEST)
+
+
 def tolerance(op: Op, expected: np.ndarray) -> float:
-    share = min(_ROUNDING.get(op.output_dtype, 0) * math.sqrt(op.sum_length), _LOOSEST)
+    share = rounding(op.output_dtype, op.sum_length)
     if (op.dtype, op.output_dtype) == ("float16", "float32"):
         share = max(share, _HALF_INPUTS)
     return share * max(math.sqrt(np.mean(np.square(expected, dtype=np.float64))), _typical(op))
@@ -53,14 +63,24 @@ def tolerance(op: Op, expected: np.ndarray) -> float:
 
 def mismatch(op: Op, actual: np.ndarray, expected: np.ndarray) -> str | None:
     """Says how `actual` is wrong, or None where it is right."""
+    return difference(actual, expected, tolerance(op, expected), "numpy's")
+
+
+def difference(
+    actual: np.ndarray, expected: np.ndarray, allowed: float | np.ndarray, whose: str
+) -> str | None:
     if actual.shape != expected.shape:
-        return f"the output has shape {actual.shape}, where numpy's has {expected.shape}"
-    allowed = tolerance(op, expected)
-    error = np.abs(actual.astype(np.float64) - expected)
-    wrong = int(np.count_nonzero(~(error <= allowed)))  # Written so that NaN counts as wrong.
-    if not wrong:
+        return f"the output has shape {actual.shape}, where {whose} has {expected.shape}"
+    with np.errstate(invalid="ignore"):
+        error = np.abs(actual.astype(np.float64) - expected)
+    wrong = ~(error <= allowed)  # Written so that NaN counts as wrong, unless it is expected.
+    if wrong.any():
+        wrong &= (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+    if not wrong.any():
         return None
+    worst = int(np.argmax(np.where(wrong, error, 0)))
     return (
-        f"{wrong:,} of {expected.size:,} outputs differ from numpy's, "
-        f"by up to {error.max():.3g} where {allowed:.3g} is allowed"
+        f"{np.count_nonzero(wrong):,} of {expected.size:,} outputs differ from {whose}, by up to "
+        f"{error.flat[worst]:.3g} where {np.broadcast_to(allowed, error.shape).flat[worst]:.3g} "
+        "is allowed"
     )

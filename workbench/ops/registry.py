@@ -1,16 +1,14 @@
 """The ops by name, and how they are stored and sent to workers."""
 
-import base64
 import dataclasses
 import inspect
-import pickle
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from workbench import wording
 from workbench.errors import InputError
+from workbench.ops import packing
 from workbench.ops.base import Op
 from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
 from workbench.ops.matmul import BatchMatmul, Dense
@@ -81,24 +79,10 @@ def pack(op: Op) -> dict[str, Any]:
     """The op for a worker. A user's class travels by cloudpickle, and is never stored."""
     if BUILT_IN.get(op.name) is type(op):
         return op.to_dict()
-    import cloudpickle
-
-    try:
-        pickled = cloudpickle.dumps((sys.path, cloudpickle.dumps(op)))
-    except (TypeError, pickle.PicklingError) as error:
-        problem = f"{op.name} uses something that cannot be sent to a worker: {error}"
-        raise InputError("op", problem) from error
-    return {"pickled": base64.b64encode(pickled).decode()}
+    return {"pickled": packing.pack(op, "op", op.name)}
 
 
 def unpack(packed: Mapping[str, Any]) -> Op:
     """Only for what `pack` made in the process that started this one."""
-    return _unpickled(packed["pickled"]) if "pickled" in packed else from_dict(packed)
-
-
-@lru_cache(maxsize=8)
-def _unpickled(text: str) -> Op:
-    path, pickled = pickle.loads(base64.b64decode(text))
-    sys.path.extend(entry for entry in path if entry not in sys.path)
-    op: Op = pickle.loads(pickled)
+    op: Op = packing.unpack(packed["pickled"]) if "pickled" in packed else from_dict(packed)
     return op

@@ -154,7 +154,7 @@ def _carried_over(task: Task, knob: Knob, given: Mapping[str, Any]) -> Any:
 @functools.lru_cache(maxsize=512)
 def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
     try:
-        with notices.sent_to(lambda text: None):  # Advice on spelling is not for a log's reader.
+        with notices.muted():  # Advice on spelling is not for a log's reader.
             target = resolving.resolve(target_text)
     except InputError as error:
         raise UnavailableError(f"TVM cannot use this log's target: {error.problem}") from None

@@ -13,7 +13,7 @@ def events_of(run: Run) -> list[Event]:
     if run._source:
         return list(_of_log(run._source.run(run._only) if run.is_recording else run))
     assert run.folder is not None
-    with notices.sent_to(lambda text: None):  # Opening it has reported its broken lines.
+    with notices.muted():  # Opening it has reported its broken lines.
         stored = list(reader.load(run.folder, run._blank()))
     latest = 0.0
     for event in stored:

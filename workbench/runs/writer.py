@@ -120,7 +120,7 @@ def reopen(run: Run) -> "Writer":
             writer.close()
             writer._open()
         fresh = Run(run._header, run.folder)
-        with notices.sent_to(lambda text: None):  # Opening the run has reported any damage.
+        with notices.muted():  # Opening the run has reported any damage.
             list(reader.load(run.folder, fresh))
         fresh._history.changes += run._history.changes
         run._history, run._unended = fresh._history, fresh._unended

@@ -16,7 +16,7 @@ _FAMILIES = {"cuda": presets.STAND_IN, "x86": "avx2", "arm": "graviton2", "mali"
 
 
 def _has_template(op: Op, target: Target | str) -> bool:
-    with contextlib.suppress(WorkbenchError), notices.sent_to(lambda text: None):
+    with contextlib.suppress(WorkbenchError), notices.muted():
         fitted = resolving.fit_for(resolving.resolve(target), op.dtype)
         return any(one.task for one in offers.of(op, fitted))
     return False

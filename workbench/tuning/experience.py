@@ -48,7 +48,7 @@ def gather(tasks: Sequence[Task], device: str) -> list[Message]:
 
 def _trials_in(folder: Path) -> list[Trial]:
     try:
-        with notices.sent_to(lambda text: None):  # Damage is for whoever opens that run to hear of.
+        with notices.muted():  # Damage is for whoever opens that run to hear of.
             return reader.open_run(folder).trials
     except WorkbenchError:
         return []

@@ -54,7 +54,7 @@ class LogOpener:
 
     def _open(self, path: str, follow: bool) -> None:
         def read() -> Run:
-            with notices.sent_to(lambda text: None):  # The bar above the tabs has these.
+            with notices.muted():  # The bar above the tabs has these.
                 return importing.open_any(path, follow=follow and importing.is_log(path))
 
         if self._under_way != (path, follow):

@@ -129,7 +129,7 @@ class Side:
         state, task = self._state, selection.task
         try:
             fits = shown and not by_hand.obstacle(shown, task, local_devices(task.target)[0].name)
-            with notices.sent_to(lambda text: None):
+            with notices.muted():
                 run, trial = by_hand.measure(shown if fits else None, task, config)
             with parts.LOCK:
                 still_there = state.selection == selection

@@ -12,7 +12,9 @@ from tvm.contrib import nvcc
 from workbench.cuda import toolkit
 from workbench.engine import wire
 from workbench.engine.relay import (
+    bounds,
     building,
+    comparing,
     crossing,
     cuda_backend,
     exporting,
@@ -70,6 +72,8 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     targeting.parse_target,
     crossing.write_object,
     *models.METHODS,
+    *bounds.METHODS,
+    *comparing.METHODS,
     *logs.METHODS,
     *ignoring.METHODS,
     *exporting.METHODS,

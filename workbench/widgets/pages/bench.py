@@ -141,7 +141,7 @@ class BenchPage(Page):
 
     def _see_through(self, job: Job, idle: threading.Event) -> None:
         try:
-            with notices.sent_to(lambda text: None):  # The form has shown them.
+            with notices.muted():  # The form has shown them.
                 job.run()
         except WorkbenchError as error:
             self._said = str(error) if self._job is job else self._said

@@ -141,7 +141,7 @@ class ComparePage(Page):
         self._unticked = self._unticked - present if value == "true" else self._unticked | present
         if value == "true" and not present:
             try:
-                with notices.sent_to(lambda text: None):  # The Runs tab shows these.
+                with notices.muted():  # The Runs tab shows these.
                     self._ticked[folder] = reader.open_run(folder)
             except WorkbenchError as error:
                 self._said = str(error)

@@ -55,7 +55,7 @@ class SavedPage(Page):
                 self._message.show(parts.note(problem))
             return
         try:
-            with notices.sent_to(lambda text: None):  # The list has shown these.
+            with notices.muted():  # The list has shown these.
                 played = folder in replay.shipped()
                 self._on_open(replay.replay(folder) if played else reader.open_run(folder))
         except WorkbenchError as error:

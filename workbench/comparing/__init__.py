@@ -1,0 +1,1 @@
+"""Several ways to write one computation, side by side."""

@@ -1,0 +1,151 @@
+"""What a user's compute should give: by their reference, or else with no schedule on the CPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tvm
+from tvm import te
+
+from workbench import wording
+from workbench.engine import wire
+from workbench.engine.relay import functions
+from workbench.errors import CodeError, UnavailableError
+from workbench.ops import comparison, packing
+from workbench.ops.base import item_bytes
+
+_MOST_STORED_BYTES = 2**30  # A larger intermediate is computed where it is read.
+_MARGIN_BYTES = 2**20  # Around each input, so that a stray read gives a wrong value and no crash.
+
+
+@dataclass(frozen=True)
+class Example:
+    inputs: list[np.ndarray]  # One for each placeholder, in the order of the arguments.
+    expected: list[np.ndarray]  # One for each of the other tensors.
+    sum_length: int
+
+    def mismatch(self, actual: Sequence[np.ndarray], whose: str) -> str | None:
+        """Says how `actual` is wrong. `whose` names what was expected, as in "numpy's"."""
+        if len(actual) != len(self.expected):
+            return f"it has {wording.count(len(actual), 'output')}, not {len(self.expected)}"
+        for ours, theirs in zip(actual, self.expected, strict=True):
+            allowed = self.tolerance(ours.dtype.name, theirs)
+            if problem := comparison.difference(ours, theirs, allowed, whose):
+                return problem
+        return None
+
+    def tolerance(self, dtype: str, expected: np.ndarray) -> np.ndarray:
+        """For each value: a share of its own size plus a typical one's. Integers must be equal."""
+        sizes = np.where(np.isfinite(expected), np.abs(expected.astype(np.float64)), 0)
+        share = comparison.rounding(dtype, self.sum_length)
+        if dtype.startswith("float") and any(one.dtype == np.float16 for one in self.inputs):
+            share = max(share, comparison.rounding("float16", 1))
+        allowed: np.ndarray = share * np.maximum(sizes / 4, np.median(sizes) if sizes.size else 0)
+        return np.maximum(allowed, share * sizes.mean() / 16) if sizes.size else allowed
+
+
+def sum_length(tensors: Sequence[te.Tensor]) -> int:
+    """The most terms that go into one output, through all of the stages."""
+    terms: dict[object, int] = {}
+    for op in functions.operations(tensors):
+        sums = getattr(op, "reduce_axis", ())
+        own = math.prod(getattr(axis.dom.extent, "value", 1) for axis in sums)
+        terms[op] = own * max((terms[one.op] for one in op.input_tensors), default=1)
+    return max(terms.values())
+
+
+def sample_inputs(tensors: Sequence[te.Tensor], positive: bool = False) -> list[np.ndarray]:
+    """The same values in every process. Wide integers may be indices, so they are 0 or 1."""
+    rng = np.random.default_rng(0)
+
+    def draw(shape: tuple[int, ...], name: str) -> np.ndarray:
+        try:
+            dtype = np.dtype(name)
+        except TypeError:
+            raise UnavailableError(f"numpy has no {name} to check with") from None
+        if dtype.kind not in "iub":
+            values = rng.random(shape, dtype=np.float32)
+            return np.asarray(values + 0.25 if positive else values * 2 - 1).astype(dtype)
+        small = dtype.kind != "b" and dtype.itemsize < 4
+        low = 1 if positive else -64 * (small and dtype.kind == "i")
+        return np.asarray(rng.integers(low, 64 if small else 2, shape)).astype(dtype)
+
+    inputs = filter(functions.is_input, tensors)
+    return [draw(functions.shape_of(one), str(one.dtype)) for one in inputs]
+
+
+def evaluate(tensors: Sequence[te.Tensor], inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The outputs, with no schedule, on this CPU."""
+    results = functions.outputs(tensors)
+    schedule = te.create_schedule([one.op for one in results])
+    for stage in schedule.stages:
+        if _is_huge(stage) and not any(stage.op.same_as(one.op) for one in results):
+            stage.compute_inline()
+    try:
+        built = tvm.build(schedule, list(tensors), "llvm")
+    except tvm.TVMError as error:
+        raise UnavailableError(f"it does not build unscheduled ({wire.cause(error)})") from None
+    given = iter(inputs)
+    arrays = [
+        _with_margins(next(given))
+        if functions.is_input(one)
+        else tvm.nd.array(np.zeros(functions.shape_of(one), str(one.dtype)))
+        for one in tensors
+    ]
+    built(*arrays)
+    return [
+        a.numpy() for a, one in zip(arrays, tensors, strict=True) if not functions.is_input(one)
+    ]
+
+
+def _is_huge(stage: te.Stage) -> bool:
+    op = stage.op
+    if not isinstance(op, te.ComputeOp) or op.reduce_axis or op.num_outputs > 1:
+        return False
+    size = math.prod(functions.shape_of(op.output(0))) * item_bytes(str(op.output(0).dtype))
+    return size > _MOST_STORED_BYTES
+
+
+def _with_margins(values: np.ndarray) -> tvm.nd.NDArray:
+    if values.dtype.kind not in "fiu":
+        return tvm.nd.array(values)
+    room = _MARGIN_BYTES // values.itemsize
+    whole = np.ones(values.size + 2 * room, values.dtype)
+    start = room - whole.ctypes.data % 64 // values.itemsize  # TVM insists on this alignment.
+    inner = whole[start : start + values.size].reshape(values.shape)
+    inner[...] = values
+    return tvm.nd.from_dlpack(inner)
+
+
+def by_reference(
+    tensors: Sequence[te.Tensor], inputs: Sequence[np.ndarray], reference: str
+) -> list[np.ndarray]:
+    try:
+        with np.errstate(all="ignore"):
+            given = packing.unpack(reference)(*(one.copy() for one in inputs))
+    except Exception as error:
+        names = ", ".join(str(one.name) for one in tensors if functions.is_input(one))
+        raise CodeError("reference", f"called with ({names}), {wire.cause(error)}") from None
+    results = [np.asarray(one) for one in (given if isinstance(given, list | tuple) else [given])]
+    found = [one.shape if one.dtype.kind in "fiub" else None for one in results]
+    if found != (shapes := [functions.shape_of(one) for one in functions.outputs(tensors)]):
+        spelled = (" and ".join(map(_spelled, several)) for several in (found, shapes))
+        raise CodeError("reference", "it returns {}, where the kernel gives {}".format(*spelled))
+    return results
+
+
+def _spelled(shape: tuple[int, ...] | None) -> str:
+    return "no array" if shape is None else wording.shape(shape) or "a scalar"
+
+
+def example(tensors: Sequence[te.Tensor], reference: str | None = None) -> Example:
+    """Where signed inputs give no finite result, as with a logarithm, they are positive."""
+    for positive in (False, True):
+        inputs = sample_inputs(tensors, positive)
+        expected = (
+            by_reference(tensors, inputs, reference) if reference else evaluate(tensors, inputs)
+        )
+        if all(np.isfinite(one).all() for one in expected):
+            break
+    return Example(inputs, expected, sum_length(tensors))

@@ -1,0 +1,161 @@
+"""A user's own kernel: an AutoTVM template, or a TE function that returns its tensors."""
+
+import functools
+import hashlib
+import inspect
+import json
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from workbench import wording
+from workbench.errors import InputError
+from workbench.ops import packing
+from workbench.space.knob import frozen
+
+REFERENCE = "_workbench_reference"  # The attribute in which `wb.template` leaves one.
+
+
+@dataclass(frozen=True)
+class Code:
+    """What a run keeps of a function. `digest` changes with whatever changes its kernels."""
+
+    source: str
+    digest: str
+
+
+@dataclass(frozen=True, repr=False)
+class Function:
+    name: str  # As TVM's logs call it.
+    args: tuple[Any, ...]
+    code: Code
+    packed: str
+    reference: str | None  # A numpy function of the inputs, packed.
+
+    def for_engine(self) -> dict[str, Any]:
+        known = {"name": self.name, "args": self.args}
+        return known | {"packed": self.packed, "reference": self.reference}
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(map(repr, self.args))})"
+
+
+def is_function(given: object) -> bool:
+    return isinstance(given, Function) or (callable(given) and not isinstance(given, type))
+
+
+def adopt(
+    given: Any, args: Any = None, reference: Any = None, *, name: str | None = None
+) -> Function:
+    """`given` may be decorated as a template or as an Ansor workload, and may be a partial."""
+    if isinstance(given, Function):
+        return given
+    if not is_function(given):
+        raise InputError("function", f"needs a TE function, not {wording.quoted(given)}")
+    args, named = _as_tuple(args), {}
+    while isinstance(given, functools.partial):
+        args, named, given = (*given.args, *args), given.keywords | named, given.func
+    reference = getattr(given, REFERENCE, None) if reference is None else reference
+    if not (reference is None or callable(reference)):
+        wanted = "a function that takes the inputs as numpy arrays"
+        raise InputError("reference", f"needs {wanted}, not {wording.quoted(reference)}")
+    registered, function = _undecorated(given)
+    name = name or registered
+    args = _positional(function, name, args, named)
+    packed = packing.pack(function, "function", name)
+    if reference is not None:
+        reference = packing.pack(reference, "reference", "the reference")
+    return Function(name, args, code_of(function), packed, reference)
+
+
+def _as_tuple(args: Any) -> tuple[Any, ...]:
+    return () if args is None else tuple(args) if isinstance(args, list | tuple) else (args,)
+
+
+def _undecorated(given: Any) -> tuple[str, Callable[..., Any]]:
+    """`@autotvm.template` keeps the name, and the function itself, in its wrapper's closure."""
+    if isinstance(given, FunctionType) and "task_name" in given.__code__.co_freevars:
+        held = inspect.getclosurevars(given).nonlocals
+        if not packing.is_users(given.__code__.co_filename):
+            return str(held["task_name"]), held["f"]
+    name = getattr(given, "__name__", type(given).__name__)
+    return name.strip("<>"), given
+
+
+def _positional(
+    function: Callable[..., Any], name: str, args: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Any, ...]:
+    """TVM's logs name a workload by its positional arguments, so those must be plain values."""
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*args, **named)
+    except TypeError as error:
+        raise InputError("args", f"{name}{signature} cannot be called so: {error}") from None
+    if bound.kwargs:
+        bound.apply_defaults()
+    if named.keys() & bound.kwargs.keys():
+        raise InputError("args", f"TVM passes no keyword-only arguments, as {name} needs")
+    try:
+        plain: tuple[Any, ...] = frozen(json.loads(json.dumps(bound.args, default=_plain)))
+        hash(plain)
+    except (TypeError, ValueError):
+        wanted = "numbers, strings and tuples of them, which a log can hold"
+        raise InputError("args", f"must be {wanted}, not {wording.quoted(args)}") from None
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    if type(value).__name__ == "Tensor" and hasattr(value, "op"):  # As AutoTVM writes one.
+        return "TENSOR", [int(size) for size in value.shape], str(value.dtype)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError
+
+
+def code_of(function: Any) -> Code:
+    """Takes in the helpers that it calls and the constants that they read, but no line numbers."""
+    reached = packing.reach(function)[1]
+    facts = [(_instructions(one.__code__), _constants(one)) for one in reached]
+    # A lambda's source is the whole statement around it.
+    named = [one for one in reached if one.__name__ != "<lambda>"] or reached
+    source = "\n\n".join(dict.fromkeys(filter(None, map(_source, named))))
+    return Code(source, hashlib.sha256(repr(facts).encode()).hexdigest()[:16])
+
+
+def _source(function: FunctionType) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function.__code__))
+    except (OSError, SyntaxError):
+        return ""
+
+
+def _instructions(code: CodeType) -> tuple[Any, ...]:
+    inner = (_instructions(c) if isinstance(c, CodeType) else _shown(c) for c in code.co_consts)
+    return code.co_code, code.co_names, tuple(inner)
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(one) for one in code.co_consts if isinstance(one, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _constants(function: FunctionType) -> list[Any]:
+    read = sorted(_names(function.__code__) & function.__globals__.keys())
+    held = [cell.cell_contents for cell in function.__closure__ or ()]
+    values = [*(function.__globals__[name] for name in read), *held, function.__defaults__]
+    return list(map(_shown, values))
+
+
+def _shown(value: Any) -> Any:
+    """The same in every process: no addresses, and no order of a set."""
+    if isinstance(value, dict):
+        return _shown(list(value.items()))
+    if isinstance(value, list | tuple):
+        return list(map(_shown, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if hasattr(value, "tobytes") and hasattr(value, "shape") and not isinstance(value, type):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    return value if isinstance(value, int | float | str | bytes | range | None) else None

@@ -1,0 +1,111 @@
+"""A user's code on its way to a worker, and their own line in an error that it raises there.
+
+What is packed stays in memory, and passes only between a process and the workers that it started.
+"""
+
+import base64
+import io
+import linecache
+import pickle
+import re
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from workbench.errors import InputError
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_WORKBENCH = str(Path(__file__).parents[1]) + "/"
+_CELL = re.compile(r"^<|ipykernel_\d+")
+
+
+def is_users(filename: str) -> bool:
+    installed = filename.startswith((*_LIBRARIES, _WORKBENCH, "<frozen", "tvm/"))
+    return not installed and not re.search(
+        r"(site|dist)-packages|/tvm/|\.(cc|h|pxi|pyx)$", filename
+    )
+
+
+def _dumps(value: object) -> tuple[bytes, list[FunctionType]]:
+    """The pickle, and the user's functions that went into it."""
+    import cloudpickle
+
+    found: list[FunctionType] = []
+
+    class Noting(cloudpickle.Pickler):
+        def reducer_override(self, one: object) -> Any:
+            if isinstance(one, FunctionType) and is_users(one.__code__.co_filename):
+                found.append(one)
+            return super().reducer_override(one)
+
+    Noting(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue(), found
+
+
+@contextmanager
+def _as_loaded(functions: list[FunctionType]) -> Iterator[None]:
+    """A worker that imported their module would see the file as it is now, not as it was loaded."""
+    import cloudpickle
+
+    names = {one.__module__ for one in functions} - cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in names - {"__main__"} if name in sys.modules]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def reach(value: object) -> tuple[bytes, list[FunctionType]]:
+    """`value` pickled, and every function of the user's that it can call."""
+    pickled, functions = _dumps(value)
+    try:
+        with _as_loaded(functions):
+            return _dumps(value)
+    except (TypeError, pickle.PicklingError):  # An import can still give what cannot be sent.
+        return pickled, functions
+
+
+def pack(value: object, field: str, name: str) -> str:
+    try:
+        pickled, functions = reach(value)
+    except (TypeError, pickle.PicklingError) as error:
+        problem = f"{name} uses something that cannot be sent to a worker: {error}"
+        raise InputError(field, problem) from error
+    files = {one.__code__.co_filename for one in functions}
+    texts = {file: linecache.getlines(file) for file in files}  # A cell is in no file.
+    return base64.b64encode(pickle.dumps((sys.path, texts, pickled))).decode()
+
+
+@lru_cache(maxsize=16)
+def unpack(packed: str) -> Any:
+    path, texts, pickled = pickle.loads(base64.b64decode(packed))
+    sys.path.extend(entry for entry in path if entry not in sys.path)
+    for file, lines in texts.items():
+        linecache.cache[file] = (0, None, lines, file)
+    return pickle.loads(pickled)
+
+
+def place(filename: str, line: int | None, function: str | None = None) -> str:
+    where = f"line {line} of its cell" if _CELL.search(filename) else None
+    where = where or f"{Path(filename).name}, line {line}"
+    return f"in {function}, {where}" if function else where
+
+
+def users_line(error: BaseException) -> str | None:
+    """Where in the user's code `error` arose, and what is written there."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    if not frames:
+        return None
+    named = [frame.name for frame in frames if not frame.name.startswith("<")]
+    last = frames[-1]
+    where = place(last.filename, last.lineno, named[-1] if named else None)
+    return f"{where}: `{last.line[:200]}`" if last.line else where
