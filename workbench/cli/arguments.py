@@ -143,7 +143,7 @@ def _with_op_named(argv: Sequence[str]) -> Sequence[str]:
     """A file may stand for the op: a model, or Python that registers one."""
     at = 2 if argv[0] == "why" else 1
     word = argv[at] if len(argv) > at else ""
-    if re.fullmatch(r".+\.py:\w+", word):
+    if argv[0] not in ("check", "compare") and re.fullmatch(r".+\.py:\w+", word):
         return [*argv[:at], op_flags.load(word), *argv[at + 1 :]]
     if word and argv[0] in (*_TAKE_MODELS, "why") and models.is_file(word):
         return [*argv[:at], models.NAME, *argv[at:]]
