@@ -1,15 +1,93 @@
 """Proves that a compute's reads are in bounds, or finds one that is not."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from tvm import te
 
 from workbench.engine import wire
+from workbench.engine.relay import functions
+from workbench.engine.relay.bounds import findings
+from workbench.engine.relay.bounds.judging import Doubt, Judge, Outside
+from workbench.engine.relay.bounds.reads import Read, reads_of
+from workbench.engine.relay.bounds.terms import Terms
+
+SECONDS = 5.0  # Of processor time.
+
+_KINDS = {"ExternOp": "an extern op", "HybridOp": "a hybrid script"}
+_IN_A_SCAN = "it feeds a scan, which may never ask for the elements that would"
 
 
-def examine(tensors: Sequence[te.Tensor]) -> wire.Message:
-    return {"problems": [], "unknown": ["the check is not written yet"]}
+class _Examination:
+    def __init__(self, ops: Sequence[Any], seconds: float) -> None:
+        self.reads = 0
+        self.outside: dict[tuple[Any, ...], wire.Message] = {}
+        self.unknown: list[str] = []
+        self._deadline = time.process_time() + seconds
+        scans = [op for op in ops if isinstance(op, te.ScanOp)]
+        self._steps = {one.op: scan.scan_axis.dom for scan in scans for one in scan.update}
+        fed = functions.operations([one for scan in scans for one in scan.update])
+        self._partly_computed = set(fed) - self._steps.keys()
+
+    def stage(self, op: Any) -> None:
+        if isinstance(op, te.ComputeOp):
+            try:
+                self._compute(op)
+            except RecursionError:
+                self._skip(op, "an index or a condition is nested too deeply")
+        elif not isinstance(op, te.PlaceholderOp | te.ScanOp):
+            kind = _KINDS.get(type(op).__name__, f"a {type(op).__name__}")
+            self._skip(op, f"it is {kind}, whose body is not checked")
+
+    def _skip(self, op: Any, why: str) -> None:
+        self.unknown.append(findings.skipped(str(op.name), why))
+
+    def _compute(self, op: Any) -> None:
+        terms = Terms()
+        judge = Judge(terms, self._deadline)
+        for read in reads_of(op, terms, self._steps.get(op)):
+            if time.process_time() > self._deadline:
+                self._skip(op, "the check ran out of time")
+                return
+            self.reads += 1
+            self._read(op, read, judge)
+
+    def _read(self, op: Any, read: Read, judge: Judge) -> None:
+        stage, doubts = str(op.name), defaultdict(list)
+        for dimension in range(len(read.indices)):
+            verdict = judge.verdict(read, dimension)
+            if isinstance(verdict, Doubt):
+                doubts[verdict.why].append(dimension)
+            elif verdict and op in self._partly_computed:
+                doubts[_IN_A_SCAN].append(dimension)
+            elif isinstance(verdict, Outside):
+                found = findings.outside(stage, read, dimension, verdict.point)
+                # One for each dimension, however many of a stencil's reads leave it.
+                self.outside.setdefault((op, read.tensor, dimension, found["size"]), found)
+        self.unknown += [findings.doubt(stage, read, dims, why) for why, dims in doubts.items()]
 
 
-METHODS: list[Callable[..., Any]] = []
+def examine(tensors: Sequence[te.Tensor], seconds: float = SECONDS) -> wire.Message:
+    """`problems` are certain, and `outside` has each as fields. `unknown` is what stayed open."""
+    ops = functions.operations(tensors)
+    examination = _Examination(ops, seconds)
+    with np.errstate(all="ignore"):  # Intervals hold infinities.
+        for op in ops:
+            examination.stage(op)
+    outside = list(examination.outside.values())
+    return {
+        "problems": [one.pop("text") for one in outside],
+        "unknown": list(dict.fromkeys(examination.unknown)),
+        "reads": examination.reads,
+        "outside": outside,
+    }
+
+
+def check_bounds(function: wire.Message) -> wire.Message:
+    return examine(functions.call(function).tensors)
+
+
+METHODS: list[Callable[..., Any]] = [check_bounds]

@@ -1,0 +1,43 @@
+"""Puts what the check found into words."""
+
+from workbench.engine import wire
+from workbench.engine.relay.bounds.judging import value_at
+from workbench.engine.relay.bounds.reads import Read
+from workbench.engine.relay.bounds.search import Point
+
+
+def outside(stage: str, read: Read, dimension: int, point: Point) -> wire.Message:
+    indices = [value_at(index, point) for index in read.indices]
+    size = value_at(read.shape[dimension], point)
+    at: dict[str, int] = {}
+    for axis, value in point.items():
+        name = str(axis.label)
+        while name in at:  # TVM calls every unnamed reduce axis rv.
+            name += "'"
+        at[name] = value
+    element = ", ".join("?" if index is None else str(index) for index in indices)
+    valid = f"0 to {size - 1}" if size else "none"
+    place = ", ".join(f"{name}={value}" for name, value in at.items())
+    text = (
+        f"{stage} reads outside {read.tensor}: index {indices[dimension]} in dimension "
+        f"{dimension}, where the valid ones are {valid}. "
+        f"{f'At {place} it' if at else 'It'} reads {read.tensor}[{element}].{_hint(read, point)}"
+    )
+    known = {"stage": stage, "tensor": read.tensor, "dimension": dimension}
+    return known | {"index": indices[dimension], "size": size, "at": at, "text": text}
+
+
+def _hint(read: Read, point: Point) -> str:
+    for name, condition in read.context.false_guards:
+        if value_at(condition, point) == 0:
+            return f" {name} guards nothing, as TVM may evaluate both sides: use te.if_then_else."
+    return ""
+
+
+def doubt(stage: str, read: Read, dimensions: list[int], why: str) -> str:
+    which = f"dimension{'s' * (len(dimensions) > 1)} {', '.join(map(str, dimensions))}"
+    return f"Could not tell whether {stage} reads outside {read.tensor} in {which}: {why}."
+
+
+def skipped(stage: str, why: str) -> str:
+    return f"Could not tell whether {stage} reads in bounds: {why}."

@@ -1,0 +1,121 @@
+"""Decides whether one index of one read can be outside its dimension."""
+
+import time
+from typing import NamedTuple
+
+from workbench.engine.relay.bounds import algebra, search
+from workbench.engine.relay.bounds.intervals import Interval, interval
+from workbench.engine.relay.bounds.reads import Context, Read
+from workbench.engine.relay.bounds.search import Failure, Point
+from workbench.engine.relay.bounds.terms import Term, Terms
+
+_SIZES = (4, 5, 64, 1024)  # Tried for a symbolic size.
+_SECONDS_FOR_ONE = 0.5  # So that one hard index leaves time for the others.
+_WIDEST = 2.0**51
+
+
+class Outside(NamedTuple):
+    point: Point
+
+
+class Doubt(NamedTuple):
+    why: str
+
+
+def value_at(term: Term, point: Point) -> int | None:
+    low, high = interval(term, {axis: (float(v), float(v)) for axis, v in point.items()})
+    return int(low) if low == high else None
+
+
+class Judge:
+    def __init__(self, terms: Terms, deadline: float) -> None:
+        self._terms = terms
+        self._deadline = deadline
+
+    def verdict(self, read: Read, dimension: int) -> Outside | Doubt | None:
+        """None is a proof."""
+        index, size, test = read.indices[dimension], read.shape[dimension], self._terms.test
+        before = self._terms.constant(-1, index.dtype)
+        doubt = None
+        for fault, edge in ((test("LE", size, index), size), (test("LE", index, before), before)):
+            found = self._side(fault, read.context)
+            if isinstance(found, Outside):
+                # The nearest miss is the easiest to follow, and the likeliest to be computed.
+                nearest = self._find(test("EQ", index, edge), read.context, found.point)
+                return Outside(nearest) if isinstance(nearest, dict) else found
+            doubt = doubt or found
+        return doubt
+
+    def _side(self, fault: Term, context: Context) -> Outside | Doubt | None:
+        conditions = (*self._conditions(context), fault)
+        found = self._find(fault, context)
+        if isinstance(found, dict):
+            return Outside(found)
+        if found is Failure.NOWHERE:
+            return None
+        if time.process_time() > self._deadline:
+            return Doubt("the check ran out of time")
+        if algebra.rules_out(fault, context):
+            return None
+        related = search.independent(conditions)[0]
+        if _names(conditions, "size"):
+            tried = [
+                self._find(fault, context, dict.fromkeys(search.variables(conditions), size))
+                for size in _SIZES
+            ]
+            # With several sizes, the caller may keep them in a relation that is written nowhere.
+            sizes = [one for one in search.variables(related) if one.op == "size"]
+            points = [one for one in tried if isinstance(one, dict)]
+            if len(sizes) <= 1 and len(points) == len(tried):
+                return Outside(points[0])
+        return Doubt(_why(related) or _why(conditions) or "the index is too hard to follow")
+
+    def _conditions(self, context: Context) -> tuple[Term, ...]:
+        test = self._terms.test
+        varying = [loop for loop in context.loops if loop.start.op + loop.end.op != "const" * 2]
+        inside = [(test("LE", start, axis), test("LT", axis, end)) for axis, start, end in varying]
+        return (*(one for pair in inside for one in pair), *context.guards)
+
+    def _find(self, fault: Term, context: Context, given: Point | None = None) -> Point | Failure:
+        """Symbolic sizes take their values from `given`. With none, what uses one is undecided."""
+        conditions = (*self._conditions(context), fault)
+        sizes = {one: value for one, value in (given or {}).items() if one.op == "size"}
+        ranges = _ranges(context, sizes)
+        if any(low > high for low, high in ranges.values()):
+            return Failure.NOWHERE
+        deadline = min(self._deadline, time.process_time() + _SECONDS_FOR_ONE)
+        point, failure = {axis: int(low) for axis, (low, _) in ranges.items()}, None
+        for group in search.independent(conditions):
+            found = search.find(group, ranges, deadline)
+            if found is Failure.NOWHERE:
+                return found
+            if isinstance(found, Failure):
+                failure = failure or found
+            elif search.variables(group) - ranges.keys():
+                failure = failure or Failure.UNDECIDED
+            else:
+                point |= found
+        return failure or point
+
+
+def _ranges(context: Context, sizes: Point) -> search.Ranges:
+    ranges = {one: (float(value), float(value)) for one, value in sizes.items()}
+    for axis, start, end in context.loops:
+        known: dict[Term, Interval] = dict(ranges)
+        low, high = float(interval(start, known)[0]), float(interval(end, known)[1]) - 1
+        ranges[axis] = max(low, -_WIDEST), min(high, _WIDEST)
+    return ranges
+
+
+def _names(conditions: tuple[Term, ...], kind: str) -> str:
+    return ", ".join(sorted({str(leaf.label) for one in conditions for leaf in one.uses(kind)}))
+
+
+def _why(conditions: tuple[Term, ...]) -> str | None:
+    if names := _names(conditions, "data"):
+        return f"that depends on the values in {names}"
+    if names := _names(conditions, "opaque"):
+        return f"the check does not follow {names}"
+    if names := _names(conditions, "size"):
+        return f"that depends on the symbolic size {names}"
+    return None
