@@ -1,6 +1,35 @@
 import argparse
+import ast
 from collections.abc import Callable
+from typing import Any
+
+from workbench import wording
+from workbench.cli import common, user_files
+from workbench.errors import InputError
+from workbench.tasks import checking
+
+
+def _arguments(text: str | None) -> Any:
+    try:
+        return None if text is None else ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError, TypeError):
+        wanted = "Python literals, as in \"(224, 'float32')\""
+        raise InputError("args", f"needs {wanted}, not {wording.quoted(text)}") from None
+
+
+def check(options: argparse.Namespace) -> int:
+    """Prove that a TE function reads only inside its tensors, or show where it does not."""
+    args = _arguments(options.args)
+    result = checking.check(user_files.load(options.function), args)
+    if options.json:
+        common.print_json(result.to_dict())
+    else:
+        print(result)
+    return 0 if result.ok else 1
 
 
 def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
-    pass
+    parser = add("check", check)
+    parser.add_argument("function", metavar="FILE.py:FUNCTION", help="it returns its tensors")
+    parser.add_argument("--args", metavar="TUPLE", help="its arguments, as Python literals")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")

@@ -15,11 +15,12 @@ def outside(stage: str, read: Read, dimension: int, point: Point) -> wire.Messag
         while name in at:  # TVM calls every unnamed reduce axis rv.
             name += "'"
         at[name] = value
-    element = ", ".join("?" if index is None else str(index) for index in indices)
+    shown = ["?" if index is None else str(index) for index in indices]
+    element = ", ".join(shown)
     valid = f"0 to {size - 1}" if size else "none"
     place = ", ".join(f"{name}={value}" for name, value in at.items())
     text = (
-        f"{stage} reads outside {read.tensor}: index {indices[dimension]} in dimension "
+        f"{stage} reads outside {read.tensor}: index {shown[dimension]} in dimension "
         f"{dimension}, where the valid ones are {valid}. "
         f"{f'At {place} it' if at else 'It'} reads {read.tensor}[{element}].{_hint(read, point)}"
     )

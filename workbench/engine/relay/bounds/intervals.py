@@ -148,7 +148,9 @@ def interval(term: Term, known: dict[Term, Interval]) -> Interval:
 def _computed(term: Term, args: list[Interval]) -> Interval:
     if term.op == "const":
         value = np.float64(term.label)
-        return _fitted(term, (value, value)) if term.is_float or abs(value) > _EXACT else (value,) * 2
+        return (
+            _fitted(term, (value, value)) if term.is_float or abs(value) > _EXACT else (value,) * 2
+        )
     if not args:
         least, most = _limits(term.dtype)
         return np.float64(least), np.float64(most)

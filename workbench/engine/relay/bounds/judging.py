@@ -40,11 +40,25 @@ class Judge:
         for fault, edge in ((test("LE", size, index), size), (test("LE", index, before), before)):
             found = self._side(fault, read.context)
             if isinstance(found, Outside):
-                # The nearest miss is the easiest to follow, and the likeliest to be computed.
-                nearest = self._find(test("EQ", index, edge), read.context, found.point)
-                return Outside(nearest) if isinstance(nearest, dict) else found
+                return self._nearest(read, dimension, edge, found.point) or found
             doubt = doubt or found
         return doubt
+
+    def _nearest(self, read: Read, dimension: int, edge: Term, found: Point) -> Outside | None:
+        """A miss by one, in one dimension, is the easiest to follow and the likeliest to be run."""
+        test, zero = self._terms.test, self._terms.constant(0)
+        others = tuple(
+            inside
+            for other, (index, size) in enumerate(zip(read.indices, read.shape, strict=True))
+            for inside in (test("LE", zero, index), test("LT", index, size))
+            if other != dimension
+        )
+        for guards in dict.fromkeys((others, ())):
+            context = read.context._replace(guards=read.context.guards + guards)
+            point = self._find(test("EQ", read.indices[dimension], edge), context, found)
+            if isinstance(point, dict):
+                return Outside(point)
+        return None
 
     def _side(self, fault: Term, context: Context) -> Outside | Doubt | None:
         conditions = (*self._conditions(context), fault)
@@ -59,10 +73,8 @@ class Judge:
             return None
         related = search.independent(conditions)[0]
         if _names(conditions, "size"):
-            tried = [
-                self._find(fault, context, dict.fromkeys(search.variables(conditions), size))
-                for size in _SIZES
-            ]
+            named = sorted(search.variables(conditions), key=lambda one: str(one.label))
+            tried = [self._find(fault, context, dict.fromkeys(named, size)) for size in _SIZES]
             # With several sizes, the caller may keep them in a relation that is written nowhere.
             sizes = [one for one in search.variables(related) if one.op == "size"]
             points = [one for one in tried if isinstance(one, dict)]
