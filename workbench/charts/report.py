@@ -17,12 +17,14 @@ from workbench.charts import (
     parallel_figure,
     progress_figure,
     scatter_figure,
+    stages_picture,
     style,
     tiling_figure,
 )
 from workbench.charts.view import View
 from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.kernels import highlight
+from workbench.kernels.kernel import LANGUAGES
 from workbench.markup import Html, join, table, tag
 from workbench.models import layer
 from workbench.runs import Run, Trial, explaining, failures, importance, patterns, summary
@@ -138,6 +140,10 @@ def _best(run: Run) -> Iterator[Html]:
     if kernel.launches:
         occupancy = device_figures.occupancy_spec(kernel.main_launch)
         yield _beside(occupancy, device_figures.roofline_spec(trial.task, trial))
+    yield join(tag("h3", "Stages"), tag("p", stages_picture.KEY), stages_picture.svg(kernel.stages))
+    if "python" in kernel.languages:
+        yield join(tag("h3", "Schedule"), highlight.listing(kernel.text("python"), "python"))
+    yield tag("h3", LANGUAGES[kernel.languages[0]])
     yield highlight.listing(kernel.text(kernel.languages[0]), kernel.languages[0])
 
 

@@ -1,5 +1,6 @@
 """What a config became: its source, its launches and the compiler's figures."""
 
 from workbench.kernels.kernel import Kernel, Launch
+from workbench.kernels.stages import Stage
 
-__all__ = ["Kernel", "Launch"]
+__all__ = ["Kernel", "Launch", "Stage"]

@@ -12,6 +12,7 @@ MAX_CHARACTERS = 300_000
 
 _LEXERS = {
     "tir": "python",
+    "loops": "python",
     "sass": "ptx",
     "asm": "gas",
     "opencl": "c",

@@ -11,6 +11,7 @@ from workbench.errors import InputError, UnavailableError
 from workbench.kernels import outline
 from workbench.kernels.diff import aligned
 from workbench.kernels.occupancy import Occupancy, occupancy
+from workbench.kernels.stages import Stage
 from workbench.kernels.tiling import Tiling
 from workbench.space import Config
 
@@ -26,6 +27,8 @@ LANGUAGES = {
     "sass": "SASS",
     "asm": "Assembly",
     "llvm": "LLVM IR",
+    "python": "Schedule",  # Ansor's, as is the next.
+    "loops": "Loops",
 }
 _SOURCES = ("cuda", "opencl", "metal", "wgsl", "spirv", "c", "asm", "llvm")
 
@@ -104,6 +107,7 @@ class Kernel:
     _cubin: bytes | None = None
     tiling: Tiling | None = None
     _main: str | None = None  # The tuned launch's name, where shared memory may not tell.
+    stages: tuple[Stage, ...] = ()
 
     @property
     def main_launch(self) -> Launch | None:

@@ -13,7 +13,7 @@ from workbench import wording
 from workbench.engine import client
 from workbench.engine.wire import Message
 from workbench.errors import InputError, InvalidConfigError
-from workbench.kernels import Kernel, Launch
+from workbench.kernels import Kernel, Launch, Stage
 from workbench.kernels.tiling import Tiling
 from workbench.space import Config
 from workbench.space.knob import frozen
@@ -80,6 +80,7 @@ def _generate(
         base64.b64decode(reply["cubin"]) if "cubin" in reply else None,
         Tiling(**_frozen(reply["tiling"])) if reply["tiling"] else None,
         reply.get("main"),
+        tuple(Stage(**_frozen(one)) for one in reply["stages"]),
     )
 
 

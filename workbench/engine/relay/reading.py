@@ -9,7 +9,7 @@ from tvm.driver import _ffi_api as driver
 
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
-from workbench.engine.relay import building, cuda_backend, launching, loops, templates
+from workbench.engine.relay import building, cuda_backend, launching, loops, stages, templates
 from workbench.engine.relay.previewing import Preview
 from workbench.errors import InvalidConfigError, UnavailableError
 
@@ -34,8 +34,13 @@ def read_kernel(
         if plan.problem and check:
             raise InvalidConfigError(plan.problem)
         send({"problem": plan.problem})
+        steps: dict[str, str] = getattr(plan, "texts", {})
+        for language, text in steps.items():
+            send({"language": language, "text": text})
         kernel: wire.Message = {
-            "config": templates.config_of(plan.config).to_dict(),
+            "config": {"index": None, "knobs": {}}
+            if plan.config is None
+            else templates.config_of(plan.config).to_dict(),
             "texts": {},
             "launches": [],
             "problem": plan.problem,
@@ -57,7 +62,13 @@ def read_kernel(
             kernel["problem"] = plan.problem or said
         if kernel["problem"] and (check or not kernel["texts"]):
             raise InvalidConfigError(kernel["problem"])
-        return kernel | {"tiling": loops.tiling(plan.schedule) if kernel["texts"] else None}
+        if not kernel["texts"]:
+            return kernel | {"tiling": None, "stages": []}
+        kernel["texts"] |= steps
+        return kernel | {
+            "tiling": loops.tiling(plan.schedule),
+            "stages": stages.read(plan.schedule),
+        }
 
 
 def _build(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:

@@ -1,8 +1,9 @@
 """The selected config's code, with what the last turn of a knob changed."""
 
+from workbench.charts import stages_picture
 from workbench.errors import InputError, InvalidConfigError
-from workbench.kernels import diff
-from workbench.markup import tag
+from workbench.kernels import Stage, diff
+from workbench.markup import Html, join, table, tag
 from workbench.tasks import Task, reading
 from workbench.widgets import controls, parts
 from workbench.widgets.code_view import CodeView
@@ -14,7 +15,15 @@ from workbench.widgets.selection import Selection
 from workbench.widgets.state import State
 
 _RANDOM_TRIES = 100
-_SUFFIXES = {"cuda": "cu", "opencl": "cl", "tir": "py", "asm": "s", "llvm": "ll"}
+_SUFFIXES = {
+    "cuda": "cu",
+    "opencl": "cl",
+    "tir": "py",
+    "asm": "s",
+    "llvm": "ll",
+    "python": "schedule.py",
+    "loops": "txt",
+}
 _DIFFERS = "The readable source would compile differently here, so this is the exact one."
 
 
@@ -28,12 +37,21 @@ def _random_valid(task: Task) -> Selection:
     raise InvalidConfigError(f"None of {_RANDOM_TRIES} random configs can run.")
 
 
+def _stages(stages: tuple[Stage, ...]) -> Html:
+    attached = [(stage.name, *stage.at) for stage in stages if stage.at]
+    return join(
+        stages_picture.svg(stages),
+        parts.muted(stages_picture.KEY),
+        table(attached, ("attached", "to", "inside its loop")) if attached else None,
+    )
+
+
 class KernelPage(Page):
     needs_kernel = True
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._choice = sources.Choice()
+        self._choice = sources.Choice(with_stages=True)
         self._listed: Arrival | None = None
         self._before: Arrival | None = None  # What was listed before a knob was turned.
         self._proof: tuple[Arrival, bool | None] | None = None
@@ -42,7 +60,8 @@ class KernelPage(Page):
         self._proofs = Latest(self._proved, self._say, self._say)
         self._dice = Latest(state.select, self._say, self._say)
         self._toolbar, self._source = parts.Clickable(self._act), CodeView()
-        self.widget = parts.column(self._toolbar, self._source, cls="wb-page")
+        self._picture = parts.Text("wb-picture", "wb-scroll")
+        self.widget = parts.column(self._toolbar, self._source, self._picture, cls="wb-page")
 
     def draw(self) -> None:
         selection, arrival = self.state.selection, self.state.feed.now
@@ -53,6 +72,7 @@ class KernelPage(Page):
             self._texts.cancel()
             self._stamps.pop("text", None)
             self._toolbar.show()
+            self._picture.show()
             self._source.clear()
             return
         if self.changed("arrival", arrival):
@@ -87,6 +107,12 @@ class KernelPage(Page):
 
     def _draw_source(self, arrival: Arrival, tidy: bool) -> None:
         language, before = self._choice.language(arrival), self._before
+        pictured = language == sources.STAGES
+        parts.set_visible(self._source, not pictured)
+        if not (pictured and arrival.busy):  # The last picture stays until the next has come.
+            self._picture.show(
+                _stages(arrival.kernel.stages) if pictured and arrival.kernel else None
+            )
         has = arrival.has(language)
         early = arrival.texts.get(language)
         if not self.changed("text", arrival, language, tidy, has, early, arrival.error):
@@ -136,6 +162,8 @@ class KernelPage(Page):
         if (arrival := self.state.feed.now) is None or not arrival.task._has_code:
             return []
         tidy, language = self._choice.tidies(arrival), self._choice.language(arrival)
+        if language == sources.STAGES:
+            return ["stages = kernel.stages"]
         return ["listing = kernel.readable" if tidy else f"listing = kernel.text({language!r})"]
 
     def _act(self, key: str, value: str | None) -> None:

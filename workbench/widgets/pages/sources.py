@@ -13,18 +13,22 @@ _EXPECTED = {
     "llvm": ["tir", "asm", "llvm"],
     "opencl": ["opencl", "tir"],
 }
+STAGES = "stages"  # A picture, offered beside the languages.
 _readable = lru_cache(maxsize=8)(readable)
 
 
 class Choice:
-    def __init__(self) -> None:
+    def __init__(self, with_stages: bool = False) -> None:
+        self._pictures = [STAGES] * with_stages
         self._language: str | None = None
         self.exact = False
 
     def languages(self, arrival: Arrival) -> list[str]:
         if arrival.kernel:
-            return arrival.kernel.languages
-        return _EXPECTED.get(arrival.task.target.kind, ["tir"])
+            return arrival.kernel.languages + self._pictures
+        expected = _EXPECTED.get(arrival.task.target.kind, ["tir"])
+        steps = ["python", "loops"] * hasattr(arrival.task, "sketches")
+        return expected + steps + self._pictures
 
     def language(self, arrival: Arrival) -> str:
         offered = self.languages(arrival)
@@ -34,7 +38,7 @@ class Choice:
         return not self.exact and self.language(arrival) in ("cuda", "opencl")
 
     def html(self, arrival: Arrival) -> Html:
-        names = {language: LANGUAGES[language] for language in self.languages(arrival)}
+        names = {one: LANGUAGES.get(one, "Stages") for one in self.languages(arrival)}
         modes = {"": "Readable", "yes": "Exact"}
         mode = controls.toggles("exact", modes, "yes" if self.exact else "")
         in_c = self.language(arrival) in ("cuda", "opencl")

@@ -42,6 +42,7 @@ const RULES = {
   opencl: C,
   python: PYTHON,
   tir: PYTHON,
+  loops: [["builtin", /\b(?:thread|block)Idx\.[xyz]|^\s*(?:parallel|vectorize|unroll|vthread)\b/], ...PYTHON],
   ptx: [
     ["comment", C_COMMENT],
     ["string", STRING],
