@@ -8,12 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 from workbench.engine import client
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.wire import Message
-from workbench.errors import WorkbenchError
+from workbench.errors import UnavailableError, WorkbenchError
 from workbench.targets.device import Device
 
 BUILD_SECONDS = 10.0
@@ -31,10 +32,11 @@ def run_seconds(flop: float, kind: str) -> float:
 class _Job:
     task: Message
     config: Message | None
-    op: Message | None  # Set where the whole op is built and compared with numpy.
+    op: Message | None  # What a check builds and compares with numpy; None for a user's function.
     thorough: bool
     build_seconds: float
     runs: bool = True
+    checks: bool = False
     future: "Future[Outcome]" = dataclasses.field(default_factory=Future)
     folder: str = ""
     built: Message = dataclasses.field(default_factory=dict)
@@ -99,10 +101,15 @@ class Measurer:
         """Builds the kernel for the compiler's figures. This needs no device."""
         return self._submit(_Job(task, config, None, False, seconds, runs=False))
 
-    def check(self, task: Message, config: Message | None, op: Message) -> "Future[Outcome]":
-        """Builds the whole op with this config or untuned, compares it with numpy, and times it."""
+    def check(
+        self, task: Message, config: Message | None, op: Message | None = None
+    ) -> "Future[Outcome]":
+        """Builds the whole op with this config or untuned, compares it with numpy, and times it.
+
+        With no op, the task is a user's function, and what it should give is worked out from it.
+        """
         limit = 120 + task["flop"] / _SLOWEST_FLOPS["cpu"]
-        return self._submit(_Job(task, config, op, True, limit))
+        return self._submit(_Job(task, config, op, True, limit, checks=True))
 
     def close(self) -> None:
         """Kills the workers. Unfinished futures raise CancelledError."""
@@ -156,6 +163,10 @@ class Measurer:
         try:
             if job.op:
                 job.built = seat.call("build_op", op=job.op, folder=job.folder, **arguments)
+            elif job.checks:
+                example = self._example(seat, job)
+                job.built = seat.call("build_own", folder=job.folder, **arguments)
+                job.built["example"] = example
             else:
                 job.built = seat.call("build_kernel", folder=job.folder or None, **arguments)
         except client.WorkerDiedError as death:
@@ -166,6 +177,17 @@ class Measurer:
             return Outcome(State.BUILD_ERROR, str(death))
         return Outcome.from_dict(job.built) if "state" in job.built else None
 
+    def _example(self, seat: _Seat, job: _Job) -> Message:
+        arguments = {
+            "task": job.task,
+            "config": job.config,
+            "scratch": str(Path(job.folder).parent),
+        }
+        try:
+            return seat.call("write_example", **arguments)
+        except client.WorkerDiedError as death:
+            raise UnavailableError(f"working out what it should give failed. {death}") from None
+
     def _run(self, seat: _Seat, device: Device, job: _Job) -> Outcome:
         limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
         arguments = {"device": dataclasses.asdict(device), "built": job.built, "seconds": limit}
@@ -173,6 +195,8 @@ class Measurer:
         try:
             if job.op:
                 reply = seat.call("run_op", op=job.op, **arguments)
+            elif job.checks:
+                reply = seat.call("run_own", **arguments)
             else:
                 fastest = None if job.thorough else self._fastest.get(key)
                 reply = seat.call("run_kernel", fastest=fastest, **arguments)
@@ -183,7 +207,7 @@ class Measurer:
         outcome = Outcome.from_dict(reply)
         if outcome.state is State.RUN_ERROR:
             seat.vacate()  # A fault poisons the CUDA context for good.
-        if outcome.timing and not job.op:
+        if outcome.timing and not job.checks:
             self._fastest[key] = min(outcome.timing.seconds, self._fastest.get(key, float("inf")))
         return outcome
 

@@ -9,10 +9,11 @@ import workbench
 from workbench import notices, wording
 from workbench.errors import InputError
 from workbench.exporting import destination, library, programs, readme
-from workbench.runs import Run, Trial, autotvm_log
+from workbench.runs import Run, Trial, ansor_log, autotvm_log
 from workbench.runs.logged_task import LoggedTask
 from workbench.targets import host
 from workbench.tasks import extract
+from workbench.tasks.ansor_task import AnsorTask
 
 PathLike = str | os.PathLike[str]
 
@@ -39,7 +40,7 @@ def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
     with destination.staged(folder, overwrite) as (new, scratch):
         built = library.build(best.task, best.config, new, scratch)
         texts = programs.texts(built, best.task.target)
-        texts["best.log"] = autotvm_log.line(run._header, best)
+        texts["best.log"] = (ansor_log if _is_ansor(best) else autotvm_log).line(run._header, best)
         texts["README.md"] = readme.text(best, built)
         for name, text in texts.items():
             (new / name).write_text(text, "utf-8", "surrogateescape")
@@ -51,6 +52,10 @@ def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
         lacks = f"This processor lacks {', '.join(missing)}"
         notices.notify(f"{lacks}, so the library would die here with an illegal instruction.")
     return Export(folder, files, best, built)
+
+
+def _is_ansor(trial: Trial) -> bool:
+    return isinstance(trial.task, AnsorTask)
 
 
 def _opened(source: object) -> Run:
@@ -77,12 +82,8 @@ def _exportable_best(run: Run) -> Trial:
         why = run.problem or f"None of its {trials} ran and passed the check."
         raise InputError("run", f"it has no best to export. {why}")
     task = best.task
-    if task.custom and task._template is None:
-        raise InputError(
-            "run",
-            f"the code of the template {task.name} is gone, since a run holds none; "
-            "export from the program that tunes it",
-        )
+    if task.custom and not task._has_code:
+        raise InputError("run", task._lacks_code)
     if task.op is None and not task.custom:
         hint = "; if it is your own, register it and open the run again"
         problem = f"the op that {task.label} was tuned for is not known, so it cannot be built"
@@ -104,7 +105,7 @@ def _from_log(run: Run, best: Trial, task: LoggedTask) -> Trial:
 def _for_relay(best: Trial) -> Trial:
     """A task made by hand may spell its arguments otherwise than a build looks them up."""
     task = best.task
-    if task.op is None:
+    if task.op is None or _is_ansor(best):
         return best
     with notices.muted():
         namesakes = [one for one in extract(task.op, task.target) if one.name == task.name]

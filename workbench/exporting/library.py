@@ -18,8 +18,6 @@ from workbench.targets import linkers
 from workbench.tasks import Task, compiling
 
 LIBRARY, BRIDGE = "library.so", "tvm_cuda.so"
-# Of a template's largest output. Nothing says how long its sums are.
-_TEMPLATE_ROUNDING = {"float16": 2.0**-5, "float32": 1e-4, "float64": 1e-10}
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,7 @@ class Library:
     tvm_folder: str
     cuda: dict[str, Any] | None  # As the engine describes it.
     cudart: str | None  # The name of CUDA's runtime, where the folder has that and the bridge.
-
-    @property
-    def reference(self) -> str:
-        return "numpy" if self.is_graph else "the unscheduled template"
+    reference: str  # What gave the expected outputs.
 
 
 def unique_word(name: str, taken: Iterable[str]) -> str:
@@ -84,7 +79,9 @@ def build(task: Task, config: Config, folder: Path, scratch: Path) -> Library:
         arguments.sort(key=lambda one: order.index(one.name))
         tolerance = _write_example(task.op, arguments, folder)
     else:
-        tolerance = _write_template_example(arguments, folder, scratch)
+        tolerance = found["tolerance"]
+        for place, tensor in enumerate(arguments):
+            _save(tensor, np.load(scratch / f"{place}.npy"), folder)
     return Library(
         task.op is not None,
         arguments,
@@ -94,6 +91,7 @@ def build(task: Task, config: Config, folder: Path, scratch: Path) -> Library:
         found["tvm_folder"],
         found["cuda"],
         _copy_runtime(found["cuda"]["runtime"], folder) if found["cuda"] else None,
+        task._checked_against,
     )
 
 
@@ -118,16 +116,6 @@ def _write_example(op: ops.Op, arguments: list[Tensor], folder: Path) -> float:
     for tensor in arguments:
         _save(tensor, values[tensor.name], folder)
     return comparison.tolerance(op, expected)
-
-
-def _write_template_example(arguments: list[Tensor], folder: Path, scratch: Path) -> float:
-    tolerance = 0.0
-    for place, tensor in enumerate(arguments):
-        _save(tensor, value := np.load(scratch / f"{place}.npy"), folder)
-        if tensor.role == "output":
-            largest = float(np.abs(value[np.isfinite(value)]).max(initial=0))
-            tolerance = max(tolerance, _TEMPLATE_ROUNDING.get(tensor.dtype, 0) * largest)
-    return tolerance
 
 
 def _copy_runtime(runtime: dict[str, str], folder: Path) -> str | None:

@@ -98,7 +98,7 @@ def _path_of(log: object) -> Path:
         raise InputError("log", f"needs a path or a run, not {wording.quoted(log)}")
     if not Path(log).expanduser().is_file():
         with contextlib.suppress(InputError):
-            return reader.find_folder(log) / reader.LOG
+            return reader.log_in(log)
     return records.locate(log)
 
 

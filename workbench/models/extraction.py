@@ -1,20 +1,22 @@
 """`wb.extract`, for an op or for a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from workbench import ops
+from workbench import ops, wording
 from workbench.errors import InputError
 from workbench.models import shapes as sizing
 from workbench.models import sources
 from workbench.models.layer import Outline
 from workbench.models.model_tasks import Imported, ModelTasks
 from workbench.models.sources import Scratch, Source
+from workbench.ops import functions
 from workbench.space import Knob, Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
-from workbench.tasks import Task, TaskList, extraction, resolving
+from workbench.tasks import Task, TaskList, extraction, own, resolving
+from workbench.tasks.task import ANSOR, AUTOTVM_TUNERS
 
 _Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -25,8 +27,15 @@ def extract(
     *,
     shapes: Mapping[str, Any] | None = None,
     params: Mapping[str, Any] | None = None,
+    args: Sequence[Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    tuner: str | None = None,
 ) -> TaskList:
     """The tasks of an op or of a model: one for each implementation of each distinct layer.
+
+    A template or a TE function of your own gives one task, as does an AutoTVM or Ansor task.
+    It is called with `args`, and `reference` computes its outputs from its inputs as numpy arrays.
+    With `tuner="ansor"`, an op or a template gives the auto-scheduler's task instead.
 
     A model is the path of an ONNX file, an `onnx.ModelProto`, a Relay module or function, or a pair
     of one and its `params`. `shapes` gives its dynamic dimensions: by their names, or as the whole
@@ -35,14 +44,30 @@ def extract(
     `target` is "cpu", "gpu", a name such as "h100", or any TVM target. By default it is this
     machine's GPU, or else its CPU.
     """
-    if sources.is_model(op):
+    if tuner not in (None, *AUTOTVM_TUNERS, ANSOR):
+        raise InputError("tuner", wording.unknown("tuner", tuner, (*AUTOTVM_TUNERS, ANSOR)))
+    is_model = sources.is_model(op)
+    if not is_model and (functions.is_function(op) or own.is_tvm_task(op)):
+        _refuse("a model", shapes=shapes, params=params)
+        target = str(op.target) if target is None and own.is_tvm_task(op) else target
+        function = own.function_of(op, args, reference)
+        return TaskList([own.of_function(function, target, tuner == ANSOR)])
+    _refuse("a function of your own", args=args, reference=reference)
+    if is_model:
+        if tuner == ANSOR:
+            raise InputError("tuner", "Ansor tunes one op or function here, not a whole model")
         return extract_model(op, target, shapes, params)
     if isinstance(op, ModelTasks):
         raise InputError("op", "these are a model's tasks already; to tune it, call tasks.tune()")
     extraction.check_op(op)
-    if shapes is not None or params is not None:
-        raise InputError("params" if shapes is None else "shapes", "are for a model, not an op")
-    return extraction.extract(op, target)
+    _refuse("a model, not an op", shapes=shapes, params=params)
+    return TaskList([own.of_op(op, target)]) if tuner == ANSOR else extraction.extract(op, target)
+
+
+def _refuse(whose: str, **given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(name, f"{'are' if name.endswith('s') else 'is'} for {whose}")
 
 
 def extract_model(

@@ -1,9 +1,11 @@
 """A user's own kernel: an AutoTVM template, or a TE function that returns its tensors."""
 
+import dataclasses
 import functools
 import hashlib
 import inspect
 import json
+import sys
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ class Code:
 
     source: str
     digest: str
+    reference: bool = False  # Whether it came with one.
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +70,18 @@ def adopt(
     packed = packing.pack(function, "function", name)
     if reference is not None:
         reference = packing.pack(reference, "reference", "the reference")
-    return Function(name, args, code_of(function), packed, reference)
+    code = dataclasses.replace(code_of(function), reference=reference is not None)
+    return Function(name, args, code, packed, reference)
+
+
+def bare(given: Any) -> Any:
+    while isinstance(given, functools.partial):
+        given = given.func
+    return given
+
+
+def name_of(given: Any) -> str:
+    return given.name if isinstance(given, Function) else _undecorated(bare(given))[0]
 
 
 def _as_tuple(args: Any) -> tuple[Any, ...]:
@@ -80,6 +94,10 @@ def _undecorated(given: Any) -> tuple[str, Callable[..., Any]]:
         held = inspect.getclosurevars(given).nonlocals
         if not packing.is_users(given.__code__.co_filename):
             return str(held["task_name"]), held["f"]
+    workloads = sys.modules.get("tvm.auto_scheduler.workload_registry")
+    for name, known in getattr(workloads, "WORKLOAD_FUNC_REGISTRY", {}).items():
+        if known is given:
+            return name, given
     name = getattr(given, "__name__", type(given).__name__)
     return name.strip("<>"), given
 

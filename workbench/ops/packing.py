@@ -6,6 +6,7 @@ What is packed stays in memory, and passes only between a process and the worker
 import base64
 import io
 import linecache
+import marshal
 import pickle
 import re
 import sys
@@ -15,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from workbench.errors import InputError
@@ -26,7 +27,7 @@ _CELL = re.compile(r"^<|ipykernel_\d+")
 
 
 def is_users(filename: str) -> bool:
-    installed = filename.startswith((*_LIBRARIES, _WORKBENCH, "<frozen", "tvm/"))
+    installed = filename.startswith((*_LIBRARIES, _WORKBENCH, "<frozen", "<decorator", "tvm/"))
     return not installed and not re.search(
         r"(site|dist)-packages|/tvm/|\.(cc|h|pxi|pyx)$", filename
     )
@@ -42,6 +43,8 @@ def _dumps(value: object) -> tuple[bytes, list[FunctionType]]:
         def reducer_override(self, one: object) -> Any:
             if isinstance(one, FunctionType) and is_users(one.__code__.co_filename):
                 found.append(one)
+            if isinstance(one, CodeType):  # cloudpickle would drop the name of its file.
+                return marshal.loads, (marshal.dumps(one),)
             return super().reducer_override(one)
 
     Noting(buffer := io.BytesIO()).dump(value)

@@ -8,9 +8,11 @@ from workbench import wording
 from workbench.errors import InputError
 from workbench.models.layer import Outline
 from workbench.tasks import Task
+from workbench.tasks.ansor_task import AnsorTask, any_from_dict
 
 # In place of a tuner's name.
 SURVEY, MANUAL, LOG = "survey", "manual", "log"
+AUTOTVM_LOG, ANSOR_LOG = "autotvm.log", "ansor.json"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,17 @@ class Header:
 
     @property
     def subject(self) -> str:
-        return str(self.model or self.tasks[0].op or self.tasks[0].name)
+        first = self.tasks[0]
+        call = f"{first.name}({', '.join(map(repr, first.args))})" if first.code else first.name
+        return str(self.model or first.op or call)
+
+    @property
+    def is_ansor(self) -> bool:
+        return isinstance(self.tasks[0], AnsorTask)
+
+    @property
+    def log_name(self) -> str:
+        return ANSOR_LOG if self.is_ansor else AUTOTVM_LOG
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
@@ -70,7 +82,7 @@ class Header:
         if not stored["tasks"]:
             raise ValueError("it lists no task")
         return cls(
-            tuple(map(Task.from_dict, stored["tasks"])),
+            tuple(map(any_from_dict, stored["tasks"])),
             str(stored["tuner"]),
             stored["device"],
             Budget(**stored["budget"]),

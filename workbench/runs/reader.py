@@ -1,21 +1,25 @@
 """Opens and lists saved runs. It reads JSON only, and needs no TVM."""
 
 import codecs
+import dataclasses
 import fcntl
 import json
 import os
+import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from workbench import folders, markup, notices, wording
 from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.runs.events import Event
-from workbench.runs.header import Header
+from workbench.runs.header import ANSOR_LOG, AUTOTVM_LOG, Header
 from workbench.runs.run import Run
+from workbench.tasks import own
 
-FORMAT, VERSION = "tvm-workbench-run", 2
-HEADER, EVENTS, LOG = "run.json", "events.jsonl", "autotvm.log"
+FORMAT, VERSION = "tvm-workbench-run", 3
+HEADER, EVENTS = "run.json", "events.jsonl"
+FILES = (HEADER, EVENTS, AUTOTVM_LOG, ANSOR_LOG)
 MAX_FILE_BYTES = 2**30
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
 _PYTHONS_WORDS = (
@@ -46,13 +50,18 @@ def _text(path: Path) -> str:
 
 def find_folder(path: PathLike) -> Path:
     given = Path(path).expanduser().absolute()
-    folder = given.parent if given.name in (HEADER, EVENTS, LOG) and given.is_file() else given
+    folder = given.parent if given.name in FILES and given.is_file() else given
     for candidate in (folder, folders.runs() / path):
         if (candidate / HEADER).is_file():
             return candidate
     if not given.exists():
         raise InputError("path", f"{given} does not exist")
     raise InputError("path", f"{given} is not a run: a run is a folder with a {HEADER} in it")
+
+
+def log_in(path: PathLike) -> Path:
+    folder = find_folder(path)
+    return folder / (ANSOR_LOG if (folder / ANSOR_LOG).exists() else AUTOTVM_LOG)
 
 
 def read_header(folder: Path) -> Header:
@@ -114,10 +123,17 @@ def is_being_written(folder: Path) -> bool:
     return False
 
 
-def open_run(path: PathLike) -> Run:
-    """A saved run, from its folder, a file in it, or its name in the runs folder."""
-    folder = find_folder(path)
-    run = Run(read_header(folder), folder)
+def open_run(path: PathLike, computes: Sequence[object] = ()) -> Run:
+    """A saved run, from its folder, a file in it, or its name in the runs folder.
+
+    `computes` are the user's functions, of which a run holds only the source.
+    """
+    header = read_header(folder := find_folder(path))
+    if computes:
+        same = header.versions.get("python") == platform.python_version()
+        tasks = (own.with_code(one, computes, same) if one.custom else one for one in header.tasks)
+        header = dataclasses.replace(header, tasks=tuple(tasks))
+    run = Run(header, folder)
     for _ in load(folder, run):
         pass
     if is_being_written(folder):

@@ -68,7 +68,7 @@ def file_of(path: Run | reader.PathLike) -> Path:
         if path.log is None:
             raise InputError("path", "a recording has no log")
         return path.log
-    return records.locate(path) if importing.is_log(path) else reader.find_folder(path) / reader.LOG
+    return records.locate(path) if importing.is_log(path) else reader.log_in(path)
 
 
 def _family(record: Record) -> str:

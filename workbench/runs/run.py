@@ -131,10 +131,12 @@ class Run:
 
     @property
     def log(self) -> Path | None:
-        """The standard AutoTVM log, for `autotvm.apply_history_best`; or the one opened."""
+        """The standard log, for `apply_history_best` or Ansor's `apply_best`; or the one opened."""
         if self._source and not self.is_recording:
             return self._source.journal.path
-        return self.folder / "autotvm.log" if self.folder and not self.is_recording else None
+        return (
+            self.folder / self._header.log_name if self.folder and not self.is_recording else None
+        )
 
     def stop(self) -> None:
         """Ends the search at once and keeps its trials. The fastest is then checked.

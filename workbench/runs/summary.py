@@ -37,6 +37,11 @@ def method(run: Run) -> str:
     return named.get(run.tuner, f"{run.tuner} tuner") + narrowed
 
 
+def reference(run: Run) -> str:
+    """What its results are checked against."""
+    return run.tasks[0]._checked_against
+
+
 def fraction_done(run: Run) -> float:
     if run.state == "finished" or (run._source and not run.is_recording and not run.running):
         return 1.0
@@ -84,11 +89,11 @@ def headline(run: Run) -> list[str]:
     if trial is None:
         return _survey_headline(run) if run.is_survey and run.trials else []
     if trial.verified:
-        title, verdict = "best", "✓ matches numpy"
+        title, verdict = "best", f"✓ matches {reference(run)}"
     elif history.uncheckable:
         title, verdict = "fastest", f"not checked: {history.uncheckable}"
     elif run.state in ("running", "checking"):
-        title, verdict = "fastest", "not yet checked against numpy"
+        title, verdict = "fastest", f"not yet checked against {reference(run)}"
     else:
         checked = f" (the best checked is {history.best.result})" if history.best else ""
         title, verdict = "fastest", f"not checked{checked}"
@@ -114,6 +119,7 @@ def _survey_headline(run: Run) -> list[str]:
     )
     size = Region.of(run.tasks[0].space, run.within).space.size
     whole = f"all {wording.count(size, 'config')}{' in this part' if run.within else ''}"
+    whole = "the schedules that Ansor samples" if run._header.is_ansor else whole
     reach = f"{low:.0%} to {high:.0%} of {whole}, with 95% confidence"
     share = f"{valid / len(trials):.0%} of the samples are valid"
     return [share, f"they are {whole}" if len(trials) >= size else reach]

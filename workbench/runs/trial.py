@@ -60,7 +60,7 @@ class Trial:
     @property
     def kernel(self) -> Kernel:
         """Generated on first use. A config that cannot run has its reason in `kernel.problem`."""
-        return self.task.kernel(self.config.index, check=False)
+        return self.task._kernel_of_trial(self.config)
 
     @property
     def result(self) -> str:

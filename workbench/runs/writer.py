@@ -14,10 +14,10 @@ from typing import IO
 
 from workbench import folders, notices
 from workbench.errors import InputError, StorageError
-from workbench.runs import autotvm_log, reader
+from workbench.runs import ansor_log, autotvm_log, reader
 from workbench.runs.events import Event
 from workbench.runs.header import Budget, Header
-from workbench.runs.reader import EVENTS, FORMAT, HEADER, LOG, VERSION
+from workbench.runs.reader import EVENTS, FILES, FORMAT, HEADER
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 
@@ -42,7 +42,7 @@ def _new_folder(header: Header) -> Path:
 
 def _claim(out: str | os.PathLike[str]) -> Path:
     folder = Path(out).expanduser().absolute()
-    if any((folder / name).exists() for name in (HEADER, EVENTS, LOG)):
+    if any((folder / name).exists() for name in FILES):
         raise InputError("out", f"{folder} already holds a run; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -83,7 +83,8 @@ def _locked(path: Path) -> IO[bytes]:
 
 
 def _write_header(header: Header, folder: Path) -> None:
-    version = VERSION if header.model else 1  # Older releases read all but a model's run.
+    # The lowest format that can hold it, so that older releases read what they can.
+    version = 3 if header.is_ansor else 2 if header.model else 1
     stored = {"format": FORMAT, "version": version, **header.to_dict()}
     _replace(folder / HEADER, json.dumps(stored) + "\n")
 
@@ -93,7 +94,7 @@ def create(header: Header, out: str | os.PathLike[str] | None = None) -> "Writer
     writer = None
     try:
         folder = _new_folder(header) if out is None else _claim(out)
-        for name in (EVENTS, LOG):
+        for name in (EVENTS, header.log_name):
             (folder / name).touch(exist_ok=False)
         writer = Writer(Run(header, folder), folder)
         writer._open()
@@ -137,6 +138,7 @@ class Writer:
     def __init__(self, run: Run, folder: Path) -> None:
         self.run = run
         self._folder = folder
+        self._log = folder / run._header.log_name
         self._lock = threading.Lock()
         self._events: IO[bytes] | None = None
         self._left_out = run._history.left_out
@@ -186,15 +188,16 @@ class Writer:
         ):
             self._rewrite_log()
         elif added := sum(event["event"] == "measured" for event in events):
-            with (self._folder / LOG).open("ab", buffering=0) as log:
+            with self._log.open("ab", buffering=0) as log:
                 _append(log, "".join(self._lines(self.run._history.trials[-added:])))
 
     def _lines(self, trials: list[Trial]) -> list[str]:
         header = self.run._header
-        return [autotvm_log.line(header, t) for t in trials if t.task not in self._left_out]
+        line = (ansor_log if header.is_ansor else autotvm_log).line
+        return [line(header, trial) for trial in trials if trial.task not in self._left_out]
 
     def _rewrite_log(self) -> None:
-        _replace(self._folder / LOG, "".join(self._lines(self.run.trials)))
+        _replace(self._log, "".join(self._lines(self.run.trials)))
 
     def close(self) -> None:
         if self._events:

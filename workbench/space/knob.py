@@ -23,6 +23,15 @@ _OPTIONS = {
     "vec": "elements that one load moves",
     "vector_width": "elements that one load moves",
     "wmma_m": "rows of a tensor-core fragment",
+    "sketch": "which of Ansor's loop nests the schedule fills in",
+}
+_DECISIONS = {
+    "at": "where {} is computed: whole, inlined, or in a loop of its reader",
+    "parallel": "at most this many outer loops of {} are fused and run in parallel",
+    "vectorize": "at most this many inner loops of {} are fused and vectorised",
+    "unroll": "unrolls loops of {} of up to this many steps in all",
+    "vector": "elements that one load into {} moves",
+    "threads": "threads in a block for {}",
 }
 
 
@@ -136,6 +145,9 @@ class Knob:
             return "orders loops, outermost first"
         if self.kind == "annotate":
             return "unrolls, vectorises or binds loops"
+        stage, _, decision = self.name.rpartition(".")
+        if stage and decision in _DECISIONS:
+            return _DECISIONS[decision].format(stage)
         return _OPTIONS.get(self.name, "an option of this template")
 
     def preview(self, most: int) -> str:

@@ -1,6 +1,7 @@
 import math
 import operator
 import random
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,9 @@ class Space:
 
     def __len__(self) -> int:
         return self.size
+
+    def __bool__(self) -> bool:
+        return self.size > 0
 
     def __iter__(self) -> Iterator[Config]:
         return (self[index] for index in range(self.size))
@@ -85,7 +89,14 @@ class Space:
 
     def sample(self, n: int, seed: int | None = None) -> list[Config]:
         """Up to `n` different configs, drawn evenly."""
-        return [self[i] for i in random.Random(seed).sample(range(self.size), min(n, self.size))]
+        drawing, size = random.Random(seed), self.size
+        if size > sys.maxsize:  # Too many for a range to count, and for a draw to come twice.
+            return [self[drawing.randrange(size)] for _ in range(n)]
+        return [self[i] for i in drawing.sample(range(size), min(n, size))]
+
+    def unused(self, config: Mapping[str, Any]) -> set[str]:
+        """The knobs that make no difference to this config."""
+        return set()
 
     def __repr__(self) -> str:
         knobs = wording.count(len(self.knobs), "knob")

@@ -12,6 +12,7 @@ from workbench import markup, ops, wording
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
 from workbench.ops import registry
+from workbench.ops.functions import Code, Function
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from workbench.tasks.implementation import Implementation
 
 DEFAULT_SAMPLES = 200
+AUTOTVM_TUNERS, ANSOR = ("fast", "xgb", "ga", "random", "grid", "droplet"), "ansor"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,13 +41,21 @@ class Task:
     _template: str | None = None  # That template, pickled. It is never stored.
     layer: int | None = None  # Which of a model's distinct layers it implements.
     count: int = 1  # How often that layer occurs in the model.
+    note: str | None = None  # What to know before tuning it.
+    code: Code | None = None  # Of the user's own function.
+    _function: Function | None = None
+    _reference: str | None = None  # The user's numpy function, pickled.
 
     @property
     def label(self) -> str:
         """Its name, made unique within a model: "dense_pack.x86@2" is layer 2's."""
         return self.name if self.layer is None else f"{self.name}@{self.layer}"
 
-    note: str | None = None  # What to know before tuning it.
+    @property
+    def tuners(self) -> tuple[str, ...]:
+        """Those that can tune it. The first does by default."""
+        has_compute = self.layer is None and (self.op or self._function)
+        return (*AUTOTVM_TUNERS, ANSOR) if has_compute else AUTOTVM_TUNERS
 
     def kernel(
         self, config: int | Mapping[str, Any] | None = None, *, check: bool = True
@@ -56,6 +66,9 @@ class Task:
         all the same, and the reason is in `Kernel.problem`.
         """
         return self._read(None if config is None else self.space.config(config), check, None)
+
+    def _kernel_of_trial(self, config: Config) -> Kernel:
+        return self.kernel(config.index, check=False)
 
     def _read(
         self, config: Config | None, check: bool, early: Callable[[dict[str, Any]], None] | None
@@ -111,13 +124,30 @@ class Task:
 
     def same_as(self, other: Task) -> bool:
         """A task that was stored and opened again is another object."""
-        mine, theirs = ((t.name, t.args, t.target.tvm, t._epilogue) for t in (self, other))
-        return mine == theirs
+        return self._identity == other._identity
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        digest = self.code.digest if self.code else None
+        return self.name, self.args, self.target.tvm, self._epilogue, digest
 
     @property
     def _has_code(self) -> bool:
         """False where no config of it can be built, as for a task of Ansor's log."""
-        return True
+        return not self.custom or self._template is not None
+
+    @property
+    def _lacks_code(self) -> str:
+        return (
+            f"{self.name} belongs to the program that made this run, and a run holds no code. "
+            "Open it with compute=, or --compute, naming that function."
+        )
+
+    @property
+    def _checked_against(self) -> str:
+        if self.code is None:
+            return "numpy"
+        return "your reference" if self.code.reference else "the unscheduled compute"
 
     @property
     def _epilogue(self) -> dict[str, Any] | None:
@@ -125,10 +155,7 @@ class Task:
 
     def _for_engine(self) -> dict[str, Any]:
         if self.custom and self._template is None:
-            raise UnavailableError(
-                f"The template {self.name} belongs to the program that made this run, "
-                "and a run holds no code."
-            )
+            raise UnavailableError(f"The template {self._lacks_code}")
         return {
             "name": self.name,
             "args": self.args,
@@ -137,19 +164,25 @@ class Task:
             "kinds": {knob.name: knob.kind for knob in self.space.knobs},
             "template": self._template,
             "epilogue": self._epilogue,
+            "reference": self._reference,
         }
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "op": self.op.to_dict() if self.op else None,
-            "target": dataclasses.asdict(self.target),
-            "knobs": [dataclasses.asdict(knob) for knob in self.space.knobs],
-            "flop": self.flop,
-            "args": self.args,
-            "default": self.default,
-            "custom": self.custom,
-        } | ({} if self.layer is None else {"layer": self.layer, "count": self.count})
+        own = {"code": dataclasses.asdict(self.code)} if self.code else {}
+        return (
+            own
+            | {
+                "name": self.name,
+                "op": self.op.to_dict() if self.op else None,
+                "target": dataclasses.asdict(self.target),
+                "knobs": [dataclasses.asdict(knob) for knob in self.space.knobs],
+                "flop": self.flop,
+                "args": self.args,
+                "default": self.default,
+                "custom": self.custom,
+            }
+            | ({} if self.layer is None else {"layer": self.layer, "count": self.count})
+        )
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Task:
@@ -164,6 +197,7 @@ class Task:
             stored["custom"],
             layer=operator.index(stored["layer"]) if "layer" in stored else None,
             count=operator.index(stored.get("count", 1)),
+            code=Code(**stored["code"]) if "code" in stored else None,
         )
 
     def __repr__(self) -> str:

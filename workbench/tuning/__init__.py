@@ -7,5 +7,6 @@ TUNERS = {
     "random": "AutoTVM's random search",
     "grid": "AutoTVM's grid search",
     "droplet": "AutoTVM's coordinate descent",
+    "ansor": "the auto-scheduler, with no template",
 }
 DEFAULT_SECONDS = 60

@@ -70,9 +70,9 @@ def _add(
     run._end_search()
     try:
         writing.record(session.trial_by_hand(run, task, config, outcome))
-        if task.op is None and not run._history.uncheckable:
-            writing.record(events.uncheckable("this template has no numpy reference"))
-        run._say("Checking the fastest kernel against numpy")
+        if not (task.op or task.custom or run._history.uncheckable):
+            writing.record(events.uncheckable(session.NO_REFERENCE))
+        run._say(session.checking(run))
         with contextlib.closing(Referee(writing, devices, as_in_relay=session.as_in_relay)) as one:
             one.settle()
     except Exception as caught:

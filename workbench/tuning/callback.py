@@ -66,7 +66,7 @@ class LiveCallback:
     def _tuning_ended(self) -> None:
         if not self.run.running:
             return
-        self.run._say("Checking the fastest kernel against numpy")
+        self.run._say(session.checking(self.run))
         self.run._end_search()
         try:
             if referee := self._open_referee():

@@ -23,7 +23,7 @@ from workbench.tuning.options import Options
 
 
 def start(tasks: ModelTasks, **given: object) -> Run:
-    options = Options.of(given)
+    options = Options.of(given, tasks._all[0])
     if options.within:
         raise InputError("within", "narrows one task; pick one first, as in tasks[0].tune(…)")
     budget, devices = options.budget, local_devices(tasks._target, options.gpus)

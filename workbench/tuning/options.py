@@ -10,12 +10,21 @@ from typing import Any
 from workbench import wording
 from workbench.errors import InputError
 from workbench.runs.header import Budget
+from workbench.tasks.task import ANSOR, Task
 from workbench.tuning import DEFAULT_SECONDS, TUNERS
 
 
 def tuner_named(given: object, field: str = "tuner") -> str:
     if (name := str(given).strip().lower()) not in TUNERS:
         raise InputError(field, wording.unknown("tuner", given, TUNERS))
+    return name
+
+
+def tuner_for(task: Task, given: object, field: str = "tuner") -> str:
+    name = task.tuners[0] if given is None else tuner_named(given, field)
+    if name not in task.tuners:
+        what = "Ansor tunes one op or function" if name == ANSOR else f"{name} needs a template"
+        raise InputError(field, f"{what}; {task.name} takes {', '.join(task.tuners)}")
     return name
 
 
@@ -40,11 +49,11 @@ class Options:
     within: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
+    def of(cls, given: Mapping[str, Any], task: Task) -> "Options":
         known = [field.name for field in dataclasses.fields(cls)]
         if unknown := sorted(given.keys() - set(known)):
             raise TypeError(f"tune() got an {wording.unknown('option', unknown[0], known)}")
-        tuner, seed = tuner_named(given.get("tuner", cls.tuner)), seed_from(given.get("seed"))
+        tuner, seed = tuner_for(task, given.get("tuner")), seed_from(given.get("seed"))
         return cls(**{**given, "tuner": tuner, "seed": seed})
 
     @property

@@ -16,7 +16,7 @@ from workbench.runs import writer
 from workbench.runs.header import Budget, Header, positive
 from workbench.targets import host
 from workbench.targets.device import local_devices
-from workbench.tasks import Task
+from workbench.tasks import Task, own
 from workbench.tuning import session
 from workbench.tuning.callback import LiveCallback
 
@@ -77,6 +77,9 @@ def live(task: Any, *, out: str | os.PathLike[str] | None = None) -> LiveCallbac
     client.start()
     stored, template = adopting.stored_form(task)
     ours = dataclasses.replace(Task.from_dict(stored), _template=template)
+    if template:
+        function = own.function_of(task)
+        ours = dataclasses.replace(ours, code=function.code, _function=function)
     versions = session.versions(adopting.TVM_VERSION)
     header = Header((ours,), "own", None, Budget(), time.time(), None, versions)
     callback = LiveCallback(writer.create(header, out))

@@ -31,7 +31,7 @@ def race(
     """
     if not isinstance(task, Task):
         raise InputError("task", f"needs one task, such as tasks[0], not {wording.quoted(task)}")
-    names = [options.tuner_named(one, "tuners") for one in wording.listed(tuners)]
+    names = [options.tuner_for(task, one, "tuners") for one in wording.listed(tuners)]
     if len(names) < 2:
         raise InputError("tuners", "a race needs two or more")
     seconds = DEFAULT_SECONDS if seconds is trials is None else seconds

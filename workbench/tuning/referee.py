@@ -7,17 +7,20 @@ from concurrent.futures import Future
 from workbench import ops
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome, State
+from workbench.errors import UnavailableError
 from workbench.runs import events
 from workbench.runs.trial import Trial
 from workbench.runs.writer import Writer
 from workbench.targets import host
 from workbench.targets.device import Device
 from workbench.tasks import Task
+from workbench.tasks.task import ANSOR
 
 _FEWEST_CONTENDERS, _MOST_CONTENDERS = 3, 12  # Between these, as many as can be built at once.
 _WITHIN = 1.05
 _PLAYOFFS = 3
 _STRIKES = 3  # Wrong results, with no right one, after which a template is not believed.
+_OWN_STRIKES = 24
 _UNTUNED_RETIMINGS, _QUICK = 3, 0.05
 _CHECKING_SHARE = 0.15  # Of the machine's cores, while the search is going on.
 
@@ -92,10 +95,8 @@ class Referee:
             self._writer.record(*(events.checked(trial.number, verdict) for trial in theirs))
             return
         task = self._as_in_relay(leader.task)
-        assert task.op is not None
-        future = self._measurer.check(
-            task._for_engine(), leader.config.to_dict(), ops.pack(task.op)
-        )
+        op = ops.pack(task.op) if task.op else None
+        future = self._measurer.check(task._for_engine(), leader.config.to_dict(), op)
         self._pending = leader, future
         self._retime_untuned()
 
@@ -120,7 +121,13 @@ class Referee:
     def _conclude(self) -> float:
         assert self._pending is not None
         (trial, future), self._pending = self._pending, None
-        outcome = future.result()
+        try:
+            outcome = future.result()
+        except UnavailableError as error:
+            if not trial.task.custom:
+                raise
+            self._writer.record(events.uncheckable(str(error)))
+            return 0.0
         self._conclude_untuned()
         if verdict := record_check(self._writer, trial, outcome):
             self._distrusted[trial.task] = verdict
@@ -139,7 +146,9 @@ def record_check(writer: Writer, trial: Trial, outcome: Outcome) -> Outcome | No
         outcome = Outcome(outcome.state, f"in a real build of the op, {outcome.reason}")
     writer.record(events.checked(trial.number, outcome))
     verdicts = [t.verified for t in writer.run._history.trials if t.task is trial.task]
-    if verdicts.count(False) < _STRIKES or True in verdicts:
+    # A user's template, and Ansor, may be wrong for some configs and right for others.
+    strikes = _STRIKES if trial.task.op and ANSOR not in trial.task.tuners[:1] else _OWN_STRIKES
+    if verdicts.count(False) < strikes or True in verdicts:
         return None
-    reason = f"not checked, as {_STRIKES} configs of this template failed: {outcome.reason}"
+    reason = f"not checked, as {strikes} configs of this template failed: {outcome.reason}"
     return Outcome(outcome.state, reason)

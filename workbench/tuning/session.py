@@ -6,7 +6,7 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any
@@ -24,10 +24,13 @@ from workbench.space import Config
 from workbench.space.region import Region
 from workbench.targets import host
 from workbench.targets.device import Device
-from workbench.tasks import Task, extraction
+from workbench.tasks import Task, extraction, own
+from workbench.tasks.task import ANSOR
 from workbench.tuning import experience
-from workbench.tuning.options import Options
+from workbench.tuning.options import Options, tuner_named
 from workbench.tuning.referee import Referee
+
+NO_REFERENCE = "this template has no numpy reference"
 
 
 def tune(
@@ -36,7 +39,9 @@ def tune(
     *,
     shapes: Mapping[str, Any] | None = None,
     params: Mapping[str, Any] | None = None,
-    tuner: str = "fast",
+    args: Sequence[Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    tuner: str | None = None,
     seconds: float | None = None,
     trials: int | None = None,
     early_stopping: int | None = None,
@@ -45,14 +50,16 @@ def tune(
     gpus: Sequence[int] | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Run:
-    """Starts tuning all of an op's or a model's tasks on one budget, and returns at once.
+    """Starts tuning the tasks of an op, a model or a function on one budget, and returns at once.
 
     The run ends after `seconds` or `trials`, whichever comes first (60 s with neither), or after
     `early_stopping` trials with no improvement. `warm_start` lets the fast tuner learn from saved
     runs on the same device. `gpus` names the cards to time on. `out` is the run's folder.
-    `shapes` and `params` are for a model, as in `extract`.
+    `tuner` is by default "fast", or "ansor" for a TE function. The others are as in `extract`.
     """
-    tasks = models.extract(op, target, shapes=shapes, params=params)
+    named = None if tuner is None else tuner_named(tuner)
+    known: dict[str, Any] = {"shapes": shapes, "params": params, "args": args}
+    tasks = models.extract(op, target, reference=reference, tuner=named, **known)
     return (tasks.tune if isinstance(tasks, models.ModelTasks) else partial(start, tasks))(
         tuner=tuner,
         seconds=seconds,
@@ -66,7 +73,8 @@ def tune(
 
 
 def start(tasks: Sequence[Task], **given: Any) -> Run:
-    options = Options.of(given)
+    options = Options.of(given, tasks[0])
+    tasks = [own.for_ansor(tasks[0])] if options.tuner == ANSOR else tasks
     budget, described = options.budget, [task._for_engine() for task in tasks]
     regions = [Region.of(task.space, options.within) for task in tasks]
     devices = extraction.devices_for(tasks[0].op, tasks[0].target, options.gpus)
@@ -78,10 +86,16 @@ def start(tasks: Sequence[Task], **given: Any) -> Run:
 
 def as_in_relay(task: Task) -> Task:
     """A task made by hand may spell its arguments otherwise than a Relay build looks them up."""
+    if task.custom or task.tuners == (ANSOR,):
+        return task
     if task.op is None:
-        raise UnavailableError("this template has no numpy reference")
+        raise UnavailableError(NO_REFERENCE)
     found: Task = extraction.extract(task.op, task.target)[task.name]
     return found
+
+
+def checking(run: Run) -> str:
+    return f"Checking the fastest kernel against {summary.reference(run)}"
 
 
 def trial_by_hand(run: Run, task: Task, config: Config, outcome: Outcome) -> events.Event:
@@ -169,8 +183,8 @@ class Session:
             self._scope.call("prepare_cuda")
         self.run._say("Building the first configs")
         self.run._start_clock()
-        if not all(task.op for task in self.run.tasks):
-            self._writer.record(events.uncheckable("this template has no numpy reference"))
+        if not all(task.op or task.custom for task in self.run.tasks):
+            self._writer.record(events.uncheckable(NO_REFERENCE))
 
     def _start_driver(self) -> "Future[None]":
         self._driver = self._scope.open()
@@ -191,7 +205,7 @@ class Session:
             failure = search.exception()
             self.run._say("Timing the leaders again")
             referee.play_off(lambda: not (self._stopped or failure))
-            self.run._say("Checking the fastest kernel against numpy")
+            self.run._say(checking(self.run))
             referee.settle()
         if failure:
             raise failure
@@ -200,7 +214,9 @@ class Session:
         """The engine's method that tunes, and the arguments that are its own."""
         header = self.run._header
         default = next((i for i, task in enumerate(header.tasks) if task.default), 0)
+        knobs = header.tasks[0].to_dict()["knobs"] if header.is_ansor else None
         return "tune", {
+            "knobs": knobs,
             "places": [region.places for region in self._regions] if header.within else None,
             "untuned": None if self.run._history.untuned else default,
             "earlier": list(self._earlier()),

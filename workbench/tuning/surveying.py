@@ -78,8 +78,11 @@ class _Survey:
 
     def _compile_all(self, measurer: Measurer) -> None:
         header, task = self.run._header, self.run.tasks[0]
-        drawn = self._region.space.sample(header.budget.trials or 0, header.seed)
-        waiting = (task.space[self._region.index_in_whole(one.index or 0)] for one in drawn)
+        part = self._region.space
+        drawn = (task.space if header.is_ansor else part).sample(
+            header.budget.trials or 0, header.seed
+        )
+        waiting = (task.space.config(part.closest(one)) for one in drawn)
 
         def submit() -> None:
             if (config := next(waiting, None)) is not None:

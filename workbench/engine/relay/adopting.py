@@ -1,10 +1,12 @@
 """Describes the TVM objects that users hand over from their own process."""
 
 import dataclasses
+import json
 from typing import Any, cast
 
 import tvm
 from tvm import autotvm
+from tvm.auto_scheduler import workload_registry
 from tvm.target import codegen
 
 from workbench.engine import wire
@@ -46,6 +48,18 @@ def stored_form(task: Any) -> tuple[wire.Message, str | None]:
         "custom": custom,
     }
     return stored, described["template"]
+
+
+def function_of(task: Any) -> tuple[str, Any, Any]:
+    """The name, the function and the arguments of an AutoTVM task or an Ansor SearchTask."""
+    if isinstance(task, autotvm.task.Task):
+        function = getattr(task.func, "fcustomized", None) or task.func
+        return task.name, function, templates.plain(task.args)
+    name, *args = json.loads(task.workload_key)
+    if callable(function := workload_registry.WORKLOAD_FUNC_REGISTRY.get(name)):
+        return name, function, args
+    tensors = tvm.ir.save_json(task.compute_dag.tensors)  # Extracted from Relay.
+    return name, lambda *_: tvm.ir.load_json(tensors), args
 
 
 def outcome_of(result: Any) -> Outcome:

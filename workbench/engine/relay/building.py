@@ -6,20 +6,23 @@ import json
 import math
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import tvm
+from tvm import te
 from tvm.autotvm.task.space import InstantiationError
 
 from workbench.cuda import nvrtc
 from workbench.engine import wire, worker
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.relay import bridge, cuda_backend, footprint, launching, splitting, templates
+from workbench.engine.relay.ansor import states
 from workbench.errors import InvalidConfigError, UnavailableError
+from workbench.ops import packing
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
@@ -28,12 +31,18 @@ _FIXED_SECONDS = 60
 @dataclass
 class Scheduled:
     target: tvm.target.Target
-    config: Any
+    config: Any  # AutoTVM's. Ansor has none.
     schedule: tvm.te.Schedule
     tensors: list[tvm.te.Tensor]
     footprint: dict[str, int]
     problem: str | None
+    _explain: Callable[[], dict[str, str]]
     figures: dict[str, int] = field(default_factory=dict)  # The compiler's, once it is built.
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """An Ansor schedule as Python, and its loop nest."""
+        return self._explain()
 
     def lower(self) -> tvm.IRModule:
         with self.target:
@@ -56,16 +65,30 @@ def caveat(llvm_ir: str) -> str | None:
 
 
 def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
-    restored = templates.restore(task)
-    entity, plan, tensors = _instantiate(task, config) if config else _untuned(task)
-    allowed = launching.limits_of(restored.target)
+    target = tvm.target.Target(task["target"])
+    if "ansor" in task:
+        entity, (plan, tensors) = None, states.instantiate(task, config)
+    else:
+        entity, plan, tensors = _instantiate(task, config) if config else _untuned(task)
+    allowed = launching.limits_of(target)
     try:
         needs, problem = footprint.measure(plan, allowed) if allowed else ({}, None)
     except tvm.TVMError as error:
         raise InvalidConfigError(f"TVM cannot work out its loops: {wire.cause(error)}") from None
-    if entity.errors:
+    if entity is not None and entity.errors:
         problem = f"the template rejects it: {entity.errors[0]}"
-    return Scheduled(restored.target, entity, plan, list(tensors), needs, problem)
+    if "ansor" in task and needs:
+        problem = states.too_many_virtual_threads(task, needs["virtual_threads"]) or problem
+    explain = partial(states.texts, task, config) if "ansor" in task else dict
+    return Scheduled(target, entity, plan, list(tensors), needs, problem, explain)
+
+
+def whole(task: wire.Message, config: wire.Message | None) -> tuple[te.Schedule, list[te.Tensor]]:
+    """As it is built for use, with the packing and transforms that tuning leaves out."""
+    if "ansor" in task:
+        return states.instantiate(task, config)
+    _, plan, tensors = _instantiate(task, config, tuning=False)
+    return plan, list(tensors)
 
 
 def _untuned(task: wire.Message) -> tuple[Any, tvm.te.Schedule, Any]:
@@ -92,7 +115,8 @@ def _instantiate(
         try:
             plan, tensors = restored.instantiate(entity)
         except (InstantiationError, AssertionError) as error:
-            raise InvalidConfigError(f"the template rejects it: {error}") from None
+            said = wire.cause(error) if packing.users_line(error) else error
+            raise InvalidConfigError(f"the template rejects it: {said}") from None
     return entity, plan, tensors
 
 

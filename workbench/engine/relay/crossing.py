@@ -17,8 +17,8 @@ from workbench.engine.relay import (
     cuda_backend,
     extraction,
     op_building,
-    templates,
 )
+from workbench.engine.relay.ansor import states
 from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
 
 
@@ -42,7 +42,7 @@ def build(
     instruments: Sequence[Any] = (),
 ) -> Built:
     """With an op, the graph module that `relay.build` makes; with none, the template's function."""
-    target = templates.restore(task).target
+    target = tvm.target.Target(task["target"])
     if problem := building.schedule(task, config).problem:
         raise InvalidConfigError(problem)
     try:
@@ -62,11 +62,15 @@ def _whole_op(
     task: wire.Message, config: wire.Message | None, op: wire.Message, instruments: Sequence[Any]
 ) -> Any:
     """AlterOpLayout would swap the template for another, which pays only with constant weights."""
+    module, target = extraction.relay_module(ops.unpack(op)), tvm.target.Target(task["target"])
+    if "ansor" in task:  # Its compute is the one that AlterOpLayout leaves.
+        with states.in_relay(task, config, instruments):
+            return relay.build(module, target)
     with (
         op_building.with_config(task, config) if config else _untuned(task),
         tvm.transform.PassContext(3, disabled_pass=["AlterOpLayout"], instruments=instruments),
     ):
-        return relay.build(extraction.relay_module(ops.unpack(op)), templates.restore(task).target)
+        return relay.build(module, target)
 
 
 @contextlib.contextmanager
@@ -92,10 +96,10 @@ def _untuned(task: wire.Message) -> Iterator[None]:
 def _template(
     task: wire.Message, config: wire.Message | None, instruments: Sequence[Any]
 ) -> tvm.runtime.Module:
-    restored, passes = templates.restore(task), tvm.transform.PassContext(instruments=instruments)
-    with restored.target, templates.tuning_mode(False), passes:
-        plan, tensors = restored.instantiate(templates.entity_of(task, config))
-        return tvm.build(plan, list(tensors), restored.target, name="kernel")
+    with tvm.target.Target(task["target"]) as target:
+        plan, tensors = building.whole(task, config)
+        with tvm.transform.PassContext(instruments=instruments):
+            return tvm.build(plan, tensors, target, name="kernel")
 
 
 def save(module: tvm.runtime.Module, path: Path) -> None:

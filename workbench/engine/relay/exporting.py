@@ -8,11 +8,20 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import te, tir
+from tvm import tir
 
 from workbench.engine import wire, worker
-from workbench.engine.relay import bridge, building, crossing, cuda_backend, launching, templates
-from workbench.errors import EngineError
+from workbench.engine.relay import (
+    bridge,
+    building,
+    crossing,
+    cuda_backend,
+    formula,
+    functions,
+    launching,
+    templates,
+)
+from workbench.errors import EngineError, UnavailableError
 
 
 class _NotPlainError(Exception):
@@ -41,7 +50,7 @@ def write_library(
         crossing.save(built.module, Path(folder, "library.o"))
     found = _graph(built.factory) if op else _template(task, config, Path(folder))
     found |= {"tvm": tvm.__version__, "tvm_folder": str(_tvm_folder()), "cuda": None}
-    if templates.restore(task).target.kind.name == "cuda":
+    if tvm.target.Target(task["target"]).kind.name == "cuda":
         names = {call["function"] for call in found["calls"]}
         found["cuda"] = _cuda(built.generated, {name: hosts.functions[name] for name in names})
     return found
@@ -80,29 +89,26 @@ def _graph(factory: Any) -> wire.Message:
 
 
 def _template(task: wire.Message, config: wire.Message, folder: Path) -> wire.Message:
-    """With no op there is no numpy reference, so its formula is run with no schedule, as N.npy."""
-    restored = templates.restore(task)
-    with restored.target, templates.tuning_mode(False):
-        _, arguments = restored.instantiate(templates.entity_of(task, config))
+    """Writes each argument's sample or expected value as N.npy."""
+    arguments = building.whole(task, config)[1]
     tensors: list[wire.Message] = [
         {"name": str(one.name), "shape": templates.plain(one.shape), "dtype": str(one.dtype)}
-        | {"storage": place, "role": "input" if isinstance(one.op, te.PlaceholderOp) else "output"}
+        | {"storage": place, "role": "input" if functions.is_input(one) else "output"}
         for place, one in enumerate(arguments)
     ]
-    rng = np.random.default_rng(0)
     try:
         with worker.work_limit(10 * building.seconds_for(task)):
-            computed = [one.op for one in arguments if not isinstance(one.op, te.PlaceholderOp)]
-            formula = tvm.build(te.create_schedule(computed), list(arguments), "llvm")
-            values = [np.asarray(rng.random(one["shape"]) * 2, one["dtype"]) for one in tensors]
-            formula(*(arrays := [tvm.nd.array(value) for value in values]))
-    except (tvm.TVMError, TypeError, ValueError) as error:
-        problem = f"{task['name']} does not run unscheduled, so nothing could check its export"
-        raise EngineError(f"{problem}. {wire.cause(error)}") from None
-    for place, array in enumerate(arrays):
-        np.save(folder / f"{place}.npy", array.numpy())
+            example = formula.example(arguments, task["reference"])
+    except UnavailableError as error:
+        raise EngineError(f"Nothing could check an export of {task['name']}: {error}") from None
+    values = {"input": iter(example.inputs), "output": iter(example.expected)}
+    tolerances = [0.0]
+    for place, tensor in enumerate(tensors):
+        np.save(folder / f"{place}.npy", value := next(values[tensor["role"]]))
+        if tensor["role"] == "output":
+            tolerances.append(float(example.tolerance(tensor["dtype"], value).max(initial=0)))
     calls = [{"function": "kernel", "tensors": list(range(len(tensors)))}]
-    return {"tensors": tensors, "calls": calls}
+    return {"tensors": tensors, "calls": calls, "tolerance": max(tolerances)}
 
 
 def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> wire.Message:

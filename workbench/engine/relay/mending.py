@@ -9,6 +9,7 @@ from workbench.errors import InvalidConfigError, UnavailableError
 from workbench.search.nearest import nearest
 from workbench.space import Knob, Space
 from workbench.space.region import dials
+from workbench.space.sketch_space import SketchSpace
 from workbench.targets import limits
 
 _BUILD_SECONDS = 3
@@ -20,6 +21,8 @@ def nearest_valid(
 ) -> int | None:
     """Leaves the knobs and factors in `keep` as they are, unless nothing valid is found so."""
     space = Space(tuple(Knob(**knob) for knob in knobs))
+    if "ansor" in task:
+        space = SketchSpace.from_dict(knobs, task["ansor"]["sketches"])
     kept = [dials(space)[name] for name in keep]
     verdicts: dict[int, float | None] = {}
 

@@ -24,12 +24,15 @@ from workbench.engine.relay import (
     mending,
     models,
     op_building,
+    own_checks,
+    own_tasks,
     reading,
     repairs,
     running,
     targeting,
     tuning,
 )
+from workbench.engine.relay.ansor import tasks as ansor_tasks
 
 
 def about() -> wire.Message:
@@ -64,6 +67,12 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     mending.nearest_valid,
     building.build_kernel,
     op_building.build_op,
+    own_tasks.task_of_function,
+    own_checks.write_example,
+    own_checks.build_own,
+    own_checks.run_own,
+    ansor_tasks.ansor_task_of_op,
+    ansor_tasks.ansor_compute_of_op,
     running.open_device,
     running.run_kernel,
     running.run_op,

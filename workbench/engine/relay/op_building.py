@@ -13,6 +13,7 @@ from tvm.relay.backend import te_compiler
 from workbench import ops
 from workbench.engine import wire, worker
 from workbench.engine.relay import building, extraction, templates
+from workbench.engine.relay.ansor import states
 from workbench.errors import EngineError
 from workbench.ops import comparison
 
@@ -58,6 +59,17 @@ def with_implementation(name: str | None) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _applying(task: wire.Message, config: wire.Message | None) -> Iterator[None]:
+    if "ansor" in task:
+        with states.in_relay(task, config):
+            yield
+        return
+    chosen = with_config(task, config) if config else with_implementation(task["implementation"])
+    with chosen, tvm.transform.PassContext(opt_level=3):
+        yield
+
+
 def build_op(
     task: wire.Message, config: wire.Message | None, op: wire.Message, folder: str, seconds: float
 ) -> wire.Message:
@@ -67,8 +79,7 @@ def build_op(
     try:
         with (
             worker.work_limit(seconds),
-            with_config(task, config) if config else with_implementation(task["implementation"]),
-            tvm.transform.PassContext(opt_level=3),
+            _applying(task, config),
             building.generating(target),
         ):
             values = zip(whole.inputs, comparison.sample_inputs(whole), strict=True)

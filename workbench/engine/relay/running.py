@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import tvm
 from tvm.contrib import graph_executor
 
 from workbench import folders, ops
+from workbench.cuda import faults
 from workbench.cuda.timer import GraphTimer
 from workbench.engine import client, timing, wire, worker
 from workbench.engine.outcome import Outcome, State, Timing
@@ -110,7 +111,7 @@ _faulted: list[Exception] = []
 
 def failure(error: Exception) -> wire.Message:
     _faulted.append(error)
-    return Outcome(State.RUN_ERROR, wire.cause(error)).to_dict()
+    return Outcome(State.RUN_ERROR, faults.explained(wire.cause(error))).to_dict()
 
 
 def run_kernel(
@@ -145,8 +146,7 @@ def run_op(
         executor = executor_of(built, bench.handle)
         executor.set_input(**{name: inputs[name] for name in built["inputs"]})
         output = executor.get_output(0)
-        unwritten = np.iinfo(output.dtype).min if "int" in output.dtype else np.nan
-        output.copyfrom(np.full(output.shape, unwritten, output.dtype))
+        output.copyfrom(unwritten(output.shape, output.dtype))
         call = Call([executor.module], "run", [])
         with bench.alone(seconds):
             bench.run_once(call)
@@ -156,6 +156,11 @@ def run_op(
     except Exception as error:
         return failure(error)
     return Outcome(State.OK, timing=took).to_dict()
+
+
+def unwritten(shape: Sequence[int], dtype: str) -> np.ndarray:
+    """What an output holds beforehand, so that a value which no thread writes shows."""
+    return np.full(shape, np.iinfo(dtype).min if "int" in dtype else np.nan, dtype)
 
 
 def executor_of(built: wire.Message, device: Any) -> graph_executor.GraphModule:

@@ -1,23 +1,18 @@
 """Between AutoTVM's tasks and configs, and the plain data that stands for them elsewhere."""
 
-import base64
 import contextlib
-import pickle
-import sys
 from collections import OrderedDict
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
-import cloudpickle
 import tvm
 from tvm import autotvm
 from tvm.autotvm.task import space as entities
-from tvm.autotvm.task.task import Task, TaskTemplate
+from tvm.autotvm.task.task import Task
 
 from workbench.engine.relay.fusing import Fused
 from workbench.engine.wire import Message
-from workbench.errors import InputError
+from workbench.ops import packing
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
 
@@ -89,20 +84,7 @@ def _pack(task: Task) -> str | None:
     function = getattr(task.func, "fcustomized", None) or getattr(task.func, "fcompute", task.func)
     if getattr(function, "__module__", "").startswith("tvm."):
         return None
-    try:
-        packed = cloudpickle.dumps((sys.path, cloudpickle.dumps((task.func, task.config_space))))
-    except (TypeError, pickle.PicklingError) as error:
-        problem = f"the template {task.name} uses something that cannot be sent to a worker"
-        raise InputError("task", f"{problem}: {error}") from error
-    return base64.b64encode(packed).decode()
-
-
-@lru_cache(maxsize=8)
-def _unpack(template: str) -> tuple[TaskTemplate, entities.ConfigSpace]:
-    path, pickled = cloudpickle.loads(base64.b64decode(template))
-    sys.path.extend(entry for entry in path if entry not in sys.path)
-    function, space = cloudpickle.loads(pickled)
-    return function, space
+    return packing.pack((task.func, task.config_space), "task", f"the template {task.name}")
 
 
 def restore(described: Message) -> Task:
@@ -110,7 +92,7 @@ def restore(described: Message) -> Task:
     task = Task(described["name"], frozen(described["args"]))
     task.target, task.flop = tvm.target.Target(described["target"]), described["flop"]
     if described["template"]:
-        task.func, task.config_space = _unpack(described["template"])
+        task.func, task.config_space = packing.unpack(described["template"])
     elif described.get("epilogue"):
         task.func = Fused(task.func, described["epilogue"])
     return task
@@ -128,7 +110,7 @@ def entity_of(described: Message, config: Message | None) -> entities.ConfigSpac
     if config is None:
         return entities.FallbackConfigEntity()
     if described["template"]:  # Its options may be objects that JSON cannot carry.
-        return _unpack(described["template"])[1].get(config["index"])
+        return packing.unpack(described["template"])[1].get(config["index"])
     chosen = OrderedDict(
         (name, _KINDS[described["kinds"][name]][0](value))
         for name, value in config["knobs"].items()

@@ -16,11 +16,15 @@ from workbench.engine import worker
 from workbench.engine.measurer import BUILD_SECONDS, Measurer
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import templates
+from workbench.engine.relay.ansor.search import Search
 from workbench.engine.relay.fast_tuner import FastTuner, Pipeline
 from workbench.engine.relay.measure_option import PoolBuilder, PoolRunner, to_result
 from workbench.engine.wire import Message
 from workbench.search.evidence import Experience
 from workbench.space import Knob, Space
+from workbench.space.knob import frozen
+from workbench.space.region import Region
+from workbench.space.sketch_space import SketchSpace
 from workbench.targets.device import Device
 
 STOCK: dict[str, Callable[[Any], Any]] = {
@@ -71,6 +75,7 @@ class Reporter:
 
 def tune(
     tasks: list[Message],
+    knobs: list[Message] | None,
     places: list[list[list[int]]] | None,
     untuned: int | None,
     earlier: list[Message],
@@ -84,11 +89,19 @@ def tune(
     """Tunes until the trials run out. The caller ends this worker when the time does.
 
     `places` has the choices that are left to each task's knobs. Indices then count among those.
+    `knobs` are those of an Ansor task, which has no template to list them.
     """
     measurer = Measurer([Device(**device) for device in devices], builders)
     baseline = None if untuned is None else measurer.measure(tasks[untuned], None, thorough=True)
     reporting = threading.Thread(target=_report_untuned, args=(untuned, baseline))
     reporting.start()
+    if knobs is not None:
+        space = SketchSpace.from_dict(knobs, tasks[0]["ansor"]["sketches"])
+        region = Region(space, frozen(places[0])) if places else Region.of(space, None)
+        search = Search(tasks[0], region, measurer, seed, earlier)
+        search.run(budget["trials"], budget["early_stopping"])
+        reporting.join()
+        return
     builder = PoolBuilder(lambda _: measurer, builders, BUILD_SECONDS)
     restored = [templates.restore_with_space(task) for task in tasks]
     for task, kept in zip(restored, places or (), strict=False):

@@ -1,0 +1,24 @@
+"""What a GPU's fault means, in place of the driver's name for it."""
+
+import re
+
+_MEANINGS = {
+    r"MISALIGNED_ADDRESS|misaligned address": (
+        "misaligned address: a vector load or store, such as of a float4, began at an address "
+        "that is no multiple of its size"
+    ),
+    r"ILLEGAL_ADDRESS|illegal memory access": (
+        "illegal address: the kernel read or wrote outside its buffers"
+    ),
+    r"ILLEGAL_INSTRUCTION|illegal instruction": "illegal instruction",
+    r"LAUNCH_FAILED|unspecified launch failure": (
+        "the kernel failed, most often by going outside its shared memory"
+    ),
+}
+
+
+def explained(cause: str) -> str:
+    for pattern, meaning in _MEANINGS.items():
+        if re.search(pattern, cause):
+            return f"GPU fault, {meaning}. Later trials run in a fresh CUDA context"
+    return cause

@@ -1,0 +1,125 @@
+"""Between Ansor's tasks and states, and the plain data that stands for them elsewhere."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import tvm
+from tvm import auto_scheduler, te
+from tvm.auto_scheduler import measure_record
+
+from workbench.engine import wire
+from workbench.errors import EngineError, InvalidConfigError
+from workbench.space.sketch import Step
+
+VIRTUAL_THREADS = 6  # Its place among the hardware's figures.
+_HOPELESS_VIRTUAL_THREADS = 64
+_NO_RESULT = [[1.0], 0, 0, 0]
+
+
+def restore(task: wire.Message) -> auto_scheduler.SearchTask:
+    own = task["ansor"]
+    known = own["dag"], own["key"], tuple(own["hardware"]), own["rewrite"]
+    return _restored(task["target"], *known)
+
+
+@lru_cache(maxsize=8)
+def _restored(
+    target: str, dag: str, key: str, hardware: tuple[int, ...], rewrite: int
+) -> auto_scheduler.SearchTask:
+    return auto_scheduler.SearchTask(
+        compute_dag=auto_scheduler.ComputeDAG(list(tvm.ir.load_json(dag))),
+        workload_key=key,
+        target=tvm.target.Target(target),
+        hardware_params=auto_scheduler.HardwareParams(*hardware),
+        layout_rewrite_option=rewrite,
+    )
+
+
+def state_of(steps: Sequence[Step]) -> Any:
+    """It has its steps alone, until a DAG infers its loops."""
+    record = {"i": [["", "llvm"], [[], steps]], "r": _NO_RESULT, "v": "v0.6"}
+    return measure_record.load_record_from_string(json.dumps(record))[0].state
+
+
+def steps_of(task: auto_scheduler.SearchTask, state: Any) -> list[Step]:
+    trial, result = auto_scheduler.MeasureInput(task, state), result_of(1.0)
+    steps: list[Step] = json.loads(measure_record.dump_record_to_string(trial, result))["i"][1][1]
+    return steps
+
+
+def result_of(seconds: float | None) -> auto_scheduler.MeasureResult:
+    return auto_scheduler.MeasureResult([seconds or 1e10], 0 if seconds else 4, "", 0, 0)
+
+
+def _chosen(task: wire.Message, config: wire.Message | None) -> Any:
+    return state_of(config["payload"] if config else task["ansor"]["plain"])
+
+
+@contextlib.contextmanager
+def _replaying() -> Iterator[None]:
+    try:
+        yield
+    except tvm.TVMError as error:
+        raise InvalidConfigError(f"its steps do not apply: {wire.cause(error)}") from None
+
+
+def instantiate(task: wire.Message, config: wire.Message | None) -> tuple[te.Schedule, Any]:
+    restored = restore(task)
+    with _replaying():
+        schedule, tensors = restored.compute_dag.apply_steps_from_state(
+            _chosen(task, config), restored.layout_rewrite_option
+        )
+    return schedule, list(tensors)
+
+
+def too_many_virtual_threads(task: wire.Message, count: int) -> str | None:
+    """TVM writes the body out once for each, so hundreds would take it minutes."""
+    most = task["ansor"]["hardware"][VIRTUAL_THREADS]
+    problem = f"{count:,} virtual threads; Ansor allows {most}"
+    if count > _HOPELESS_VIRTUAL_THREADS:
+        raise InvalidConfigError(problem)
+    return problem if count > most else None
+
+
+def texts(task: wire.Message, config: wire.Message | None) -> dict[str, str]:
+    dag, state = restore(task).compute_dag, _chosen(task, config)
+    with _replaying():
+        loops = str(dag.infer_bound_from_state(state))
+        return {"python": dag.print_python_code_from_state(state), "loops": loops}
+
+
+class _OneRecord(auto_scheduler.ApplyHistoryBest):
+    """A log of one record, which notes whether the build took it."""
+
+    def __init__(self, task: auto_scheduler.SearchTask, state: Any) -> None:
+        super().__init__([(auto_scheduler.MeasureInput(task, state), result_of(1.0))])
+        self.used = False
+
+    def update(self, target: tvm.target.Target, key: str, state: Any) -> None:
+        """Rewriting the weights' layout moves the state to a key that must then be asked for."""
+        super().update(target, key, state)
+        self.used = False
+
+    def _query_inside(self, target: tvm.target.Target, key: str, name: str) -> Any:
+        found = super()._query_inside(target, key, name)
+        self.used = self.used or found is not None
+        return found
+
+
+@contextlib.contextmanager
+def in_relay(
+    task: wire.Message, config: wire.Message | None, instruments: Sequence[Any] = ()
+) -> Iterator[None]:
+    """Surrounds `relay.build` as a user's own code would."""
+    auto_scheduler.DispatchContext.current.verbose = 0
+    options = {"relay.backend.use_auto_scheduler": True}
+    with (
+        _OneRecord(restore(task), _chosen(task, config)) as history,
+        tvm.transform.PassContext(3, config=options, instruments=instruments),
+    ):
+        yield
+    if not history.used:
+        raise EngineError("relay.build did not use this schedule")

@@ -1,0 +1,111 @@
+"""Makes an Ansor task of a compute: a user's own, or the one that Relay gives an op."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tvm
+from tvm import auto_scheduler, te
+
+from workbench import ops
+from workbench.engine import wire, worker
+from workbench.engine.relay import extraction, functions, launching, templates
+from workbench.engine.relay.ansor import sketching, states
+from workbench.errors import CodeError, InputError
+from workbench.ops import comparison
+from workbench.space import sketch
+from workbench.space.sketch import Step
+from workbench.targets import host
+
+SECONDS = 120
+_PLAIN_THREADS = 128
+
+
+def _hardware(target: tvm.target.Target) -> list[int]:
+    """Stock Ansor asks the device for these, which would need one."""
+    if (allowed := launching.limits_of(target)) is None:
+        if target.kind.name != "llvm":
+            raise InputError("target", f"Ansor has no rules for {target.kind.name}")
+        return [host.kernel_threads(), 64, 64, 0, 0, 0, 0, 0]
+    warp = 1 if "mali" in target.keys else max(int(target.attrs.get("thread_warp_size", 1)), 8)
+    shared = allowed.shared_bytes or 2**15
+    return [-1, 16, 64, shared, 2**31 - 1, allowed.threads, max(warp // 4, 1), warp]
+
+
+def compute_of(tensors: Sequence[te.Tensor], key: str, target: str, in_relay: bool) -> wire.Message:
+    """All that a worker needs to build a schedule from its steps."""
+    machine = tvm.target.Target(target)
+    for op in functions.operations(tensors):
+        if not isinstance(op, te.ComputeOp | te.PlaceholderOp):
+            raise CodeError("function", f"Ansor schedules only te.compute, and {op.name} is none")
+        functions.shape_of(op.output(0))
+    try:
+        dag = auto_scheduler.ComputeDAG(list(tensors))
+    except tvm.TVMError as error:
+        raise CodeError("function", f"Ansor rejects it: {wire.cause(error)}") from None
+    printed = auto_scheduler._ffi_api.ComputeDAGPrintDAG(dag, False)
+    shapes = [(templates.plain(one.shape), str(one.dtype)) for one in tensors]
+    return {
+        "dag": tvm.ir.save_json(tvm.runtime.convert(list(tensors))),
+        "digest": hashlib.sha256(f"{printed}{shapes}".encode()).hexdigest()[:16],
+        "key": key,
+        "hardware": _hardware(machine),
+        "rewrite": auto_scheduler.LayoutRewriteOption.get_target_default(machine, in_relay),
+        "plain": list(_one_thread_a_value(dag)) if "gpu" in machine.keys else [],
+        "flop": max(float(dag.flop_ct), 0),
+    }
+
+
+def _one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
+    """The least that a GPU needs: a kernel for each stage."""
+    for number, stage in enumerate(dag.init_state.stages):
+        if isinstance(stage.op, te.ComputeOp) and (axes := len(stage.op.axis)):
+            size = math.prod(functions.shape_of(stage.op.output(0)))
+            yield from [["FU", number, list(range(axes))]] * (axes > 1)
+            yield ["SP", number, 0, size, [_PLAIN_THREADS], 1]
+            yield ["AN", number, 0, sketch.BLOCK]
+            yield ["AN", number, 1, sketch.THREAD]
+
+
+def with_space(compute: wire.Message, target: str) -> wire.Message:
+    # With no limit on virtual threads, far more samples survive to show their sketch.
+    relaxed = list(compute["hardware"])
+    relaxed[states.VIRTUAL_THREADS] = 2**30
+    task = states.restore({"target": target, "ansor": compute | {"hardware": relaxed}})
+    with worker.work_limit(SECONDS):
+        try:
+            space = sketching.space_of(task)
+        except tvm.TVMError as error:
+            raise CodeError("function", f"Ansor cannot sketch it: {wire.cause(error)}") from None
+    knobs = [dataclasses.asdict(knob) for knob in space.knobs]
+    return {"ansor": compute, "knobs": knobs, "sketches": space.stored_sketches()}
+
+
+def ansor_compute_of_op(op: wire.Message, target: str) -> wire.Message:
+    """The heaviest task that stock Ansor extracts from the op, with its weights as constants."""
+    whole, machine = ops.unpack(op), tvm.target.Target(target)
+    weights = dict(list(zip(whole.inputs, comparison.sample_inputs(whole), strict=True))[1:])
+    hardware = auto_scheduler.HardwareParams(*_hardware(machine))
+
+    def extract(simple: bool) -> Any:
+        options = {"hardware_params": hardware, "include_simple_tasks": simple}
+        module = extraction.relay_module(whole)
+        return auto_scheduler.extract_tasks(module, weights, machine, **options)[0]
+
+    with worker.work_limit(SECONDS):
+        found = extract(False) or extract(True)
+    if not found:
+        raise InputError("op", f"Relay gives Ansor nothing to schedule for {whole}")
+    task = max(found, key=lambda one: one.compute_dag.flop_ct)
+    return compute_of(list(task.compute_dag.tensors), str(task.workload_key), target, True)
+
+
+def ansor_task_of_op(op: wire.Message, target: str) -> wire.Message:
+    return with_space(ansor_compute_of_op(op, target), target)
+
+
+def key_of(function: wire.Message) -> str:
+    return json.dumps([function["name"], *function["args"]])

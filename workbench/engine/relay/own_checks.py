@@ -1,0 +1,83 @@
+"""Holds the kernel of a user's function to its reference, or else to its unscheduled compute."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import tvm
+
+from workbench.engine import wire, worker
+from workbench.engine.outcome import Outcome, State
+from workbench.engine.relay import building, formula, functions, running
+from workbench.errors import InvalidConfigError
+from workbench.targets.device import Device
+
+
+def write_example(task: wire.Message, config: wire.Message | None, scratch: str) -> str:
+    """The file of the inputs and the expected outputs. It is kept for the run's later checks.
+
+    A template's compute is taken from its untuned config, so that a knob which changes the result
+    is caught, unless this config changes the shapes of its arguments.
+    """
+    with worker.work_limit(120 + task["flop"] / 5e7):
+        tensors = building.whole(task, config)[1]
+        layout = _layout(tensors)
+        name = hashlib.sha256(json.dumps([task, layout]).encode()).hexdigest()[:24]
+        if (file := Path(scratch, f"example-{name}.npz")).exists():
+            return str(file)
+        try:
+            plain = building.whole(task, None)[1]
+        except (InvalidConfigError, tvm.TVMError, LookupError, ValueError, TypeError):
+            plain = tensors
+        made = formula.example(plain if _layout(plain) == layout else tensors, task["reference"])
+    partial = file.with_name(f"{os.getpid()}-{file.name}")
+    np.savez(partial, *made.inputs, *made.expected, sum_length=min(made.sum_length, 2**62))
+    return str(partial.replace(file))
+
+
+def _layout(tensors: list[tvm.te.Tensor]) -> list[tuple[tuple[int, ...], str, bool]]:
+    return [(functions.shape_of(t), str(t.dtype), functions.is_input(t)) for t in tensors]
+
+
+def build_own(
+    task: wire.Message, config: wire.Message | None, folder: str, seconds: float
+) -> wire.Message:
+    target = tvm.target.Target(task["target"])
+    try:
+        with worker.work_limit(seconds), building.generating(target), target:
+            schedule, tensors = building.whole(task, config)
+            module = tvm.build(schedule, tensors, target, name="main")
+        library = building.export(module, Path(folder, "kernel"))
+    except Exception as error:
+        return building.failure(error)
+    whose = "the reference's" if task["reference"] else "the unscheduled compute's"
+    return {"library": library, "tensors": _layout(tensors), "whose": whose}
+
+
+def _example(built: wire.Message) -> formula.Example:
+    with np.load(built["example"]) as stored:
+        arrays = [stored[f"arr_{place}"] for place in range(len(built["tensors"]))]
+        inputs = sum(is_input for *_, is_input in built["tensors"])
+        return formula.Example(arrays[:inputs], arrays[inputs:], int(stored["sum_length"]))
+
+
+def run_own(device: wire.Message, built: wire.Message, seconds: float) -> wire.Message:
+    bench, example = running.opened(Device(**device)), _example(built)
+    given = iter(example.inputs)
+    try:
+        arrays = [
+            tvm.nd.array(next(given) if is_input else running.unwritten(shape, dtype), bench.handle)
+            for shape, dtype, is_input in built["tensors"]
+        ]
+        outputs = [a for a, tensor in zip(arrays, built["tensors"], strict=True) if not tensor[2]]
+        call = running.Call([tvm.runtime.load_module(built["library"])], "main", arrays)
+        with bench.alone(seconds):
+            bench.run_once(call)
+            if problem := example.mismatch([one.numpy() for one in outputs], built["whose"]):
+                return Outcome(State.WRONG, problem).to_dict()
+            took = bench.time(call, "op", None)
+    except Exception as error:
+        return running.failure(error)
+    return Outcome(State.OK, timing=took).to_dict()

@@ -1,0 +1,64 @@
+"""Makes a task of a user's function, once its reads are known not to stray."""
+
+import tvm
+from tvm import autotvm
+from tvm.autotvm.task.task import Task, TaskTemplate
+
+from workbench.engine import wire, worker
+from workbench.engine.relay import bounds, formula, functions, loops, templates
+from workbench.engine.relay.ansor import tasks as ansor_tasks
+from workbench.errors import CodeError
+from workbench.ops import packing
+from workbench.space.knob import frozen
+
+
+def task_of_function(
+    function: wire.Message, target: str, ansor: bool, space: bool = True
+) -> wire.Message:
+    """`ansor` leaves a template's schedule aside. Without `space`, Ansor gives only its compute."""
+    tensors, schedule = functions.call(function, target)
+    with worker.work_limit(functions.SECONDS):
+        found = bounds.examine(tensors)
+    if found["problems"]:
+        problems = " ".join(one.rstrip(".") + "." for one in found["problems"][:3])
+        raise CodeError("function", f"{function['name']} reads out of bounds. {problems}")
+    if function["reference"]:  # A mistake in it should not wait for the first check.
+        with worker.work_limit(10 * functions.SECONDS):
+            formula.by_reference(tensors, formula.sample_inputs(tensors), function["reference"])
+    sizes = [(functions.shape_of(one), str(one.dtype)) for one in tensors]
+    known = {"unknown": found["unknown"], "tensors": sizes}
+    if schedule is not None and not ansor:
+        return known | _template(function, target)
+    compute = ansor_tasks.compute_of(tensors, ansor_tasks.key_of(function), target, False)
+    return known | (ansor_tasks.with_space(compute, target) if space else {"ansor": compute})
+
+
+def _template(function: wire.Message, target: str) -> wire.Message:
+    name = function["name"]
+    task, own = Task(name, frozen(function["args"])), packing.unpack(function["packed"])
+    task.func = own if isinstance(own, TaskTemplate) else TaskTemplate()
+    if task.func is not own:
+        task.func.fcustomized = own
+    task.target, task.config_space = tvm.target.Target(target), autotvm.ConfigSpace()
+    with (
+        worker.work_limit(functions.SECONDS),
+        functions.blaming(name),
+        autotvm.task.ApplyConfig(task.config_space),
+        task.target,
+    ):
+        schedule, _ = task.func(*task.args)
+    if not task.config_space.space_map:
+        defining = "autotvm.get_config().define_split or define_knob"
+        raise CodeError("function", f"{name} has no knobs to tune; add one with {defining}")
+    if not len(task.config_space):
+        raise CodeError("function", f"the filters of {name} leave it no config")
+    task.flop = task.config_space.flop or _flop(schedule)
+    return {"task": templates.describe(task), "knobs": loops.explained_knobs(task)}
+
+
+def _flop(schedule: tvm.te.Schedule) -> float:
+    """TVM counts only additions and multiplications, and refuses a kernel that has none."""
+    try:
+        return float(autotvm.task.task.compute_flop(schedule))
+    except RuntimeError:
+        return 0.0

@@ -1,0 +1,86 @@
+"""Ansor's schedules as a space of knobs, so that each has an index like a template's config."""
+
+import dataclasses
+import math
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.space.config import Config
+from workbench.space.knob import Knob
+from workbench.space.sketch import Sketch, Step
+from workbench.space.space import Space
+
+SKETCH = "sketch"
+VIRTUAL_THREADS = 8  # The most that Ansor allows on CUDA.
+_TRIES = 400
+
+
+@dataclass(frozen=True, repr=False)
+class SketchSpace(Space):
+    """A config's payload is its steps. Configs that differ in unused knobs share a schedule."""
+
+    sketches: Sequence[Sketch] = field(default=(), compare=False)
+
+    @classmethod
+    def from_dict(cls, knobs: Sequence[Any], sketches: Sequence[Any]) -> "SketchSpace":
+        return cls(tuple(Knob(**knob) for knob in knobs), tuple(map(Sketch.from_dict, sketches)))
+
+    def stored_sketches(self) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(sketch) for sketch in self.sketches]
+
+    def __getitem__(self, index: int) -> Config:
+        config = super().__getitem__(index)
+        config.payload = self.sketches[config.get(SKETCH, 0)].schedule(config)
+        return config
+
+    def unused(self, config: Mapping[str, Any]) -> set[str]:
+        used = self.sketches[config.get(SKETCH, 0)].knobs
+        return {knob.name for knob in self.knobs} - used - {SKETCH}
+
+    def explain(self, config: int | Mapping[str, Any]) -> dict[str, str]:
+        values = config if isinstance(config, Mapping) else self.config(config)
+        unused = self.unused(values) & values.keys()
+        return super().explain(values) | dict.fromkeys(unused, "not used by this sketch")
+
+    def sample(self, n: int, seed: int | None = None) -> list[Config]:
+        """Up to `n` different schedules. As Ansor does, it passes over badly shaped blocks."""
+        drawing, found = random.Random(seed), {}
+        for tries in range(_TRIES * n):
+            config = Space.__getitem__(self, drawing.randrange(self.size))
+            if self._is_well_shaped(config) or (not found and tries >= _TRIES * (n - 0.5)):
+                config = self[config.index or 0]
+                found[repr(config.payload)] = config
+            if len(found) >= n:
+                break
+        return list(found.values())
+
+    def _is_well_shaped(self, config: Config) -> bool:
+        used, stages = self.sketches[config.get(SKETCH, 0)].knobs, defaultdict(list)
+        for knob in self.knobs:
+            if "thread" in knob.parts and knob.name in used:
+                stages[knob.name.rpartition(".")[0]].append(knob.factors(config[knob.name])[:3])
+        levels = ([math.prod(one) for one in zip(*axes, strict=True)] for axes in stages.values())
+        return all(
+            virtual <= VIRTUAL_THREADS and min(32, blocks * threads) <= threads <= 1024
+            for blocks, virtual, threads in levels
+        )
+
+    def nearest_to(self, steps: Sequence[Step]) -> Config | None:
+        """The config that makes the decisions of these steps; None if they follow no sketch."""
+        fitting = [number for number, sketch in enumerate(self.sketches) if sketch.fits(steps)]
+        if not fitting:
+            return None
+        number = max(fitting, key=lambda one: len(self.sketches[one].steps))
+        made = self.sketches[number].decisions(steps) | {SKETCH: number}
+        return self[self.index([_place(knob, made.get(knob.name)) for knob in self.knobs])]
+
+
+def _place(knob: Knob, value: Any) -> int:
+    if isinstance(value, list):
+        value = (-1, *value) if knob.kind == "split" else value[0]
+    if isinstance(value, int) and value not in knob.choices:
+        value = min(knob.choices, key=lambda one: abs(math.log((one + 0.5) / (value + 0.5))))
+    return knob.choices.index(knob.closest(value))

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench import markup, ops, wording
+from workbench.engine import client
+from workbench.errors import UnavailableError
+from workbench.space.sketch_space import SketchSpace
+from workbench.tasks.task import ANSOR, Task
+
+_STORED = ("key", "digest", "hardware", "rewrite")
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class AnsorTask(Task):
+    """A compute for the auto-scheduler. Its knobs are the decisions in a schedule."""
+
+    space: SketchSpace
+    _compute: Mapping[str, Any] = field(default_factory=dict)  # A run stores it without its DAG.
+
+    @property
+    def sketches(self) -> tuple[str, ...]:
+        """The loop nests from which Ansor starts, with their sizes still open."""
+        return tuple(sketch.text for sketch in self.space.sketches)
+
+    @property
+    def tuners(self) -> tuple[str, ...]:
+        return (ANSOR,)
+
+    @property
+    def _has_code(self) -> bool:
+        return self.op is not None or "dag" in self._compute
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return self.name, self.target.tvm, self._compute["key"], self._compute["digest"]
+
+    def _for_engine(self) -> dict[str, Any]:
+        compute = dict(self._compute)
+        if "dag" not in compute:
+            if self.op is None:
+                raise UnavailableError(self._lacks_code)
+            compute = compute_of_op(self.op, self.target.tvm) | compute
+        return {
+            "name": self.name,
+            "args": self.args,
+            "target": self.target.tvm,
+            "flop": self.flop,
+            "reference": self._reference,
+            "ansor": compute | {"sketches": self._stored_sketches},
+        }
+
+    @functools.cached_property
+    def _stored_sketches(self) -> list[dict[str, Any]]:
+        return self.space.stored_sketches()
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {name: self._compute[name] for name in _STORED}
+        return super().to_dict() | {"ansor": own | {"sketches": self._stored_sketches}}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> AnsorTask:
+        space = SketchSpace.from_dict(stored["knobs"], stored["ansor"]["sketches"])
+        space[0]  # A damaged sketch shows here, and not in some view.
+        compute = {name: stored["ansor"][name] for name in _STORED}
+        return cls(**vars(Task.from_dict(stored)) | {"space": space}, _compute=compute)
+
+    def _repr_html_(self) -> str:
+        nests = (markup.tag("pre", f"Sketch {i}\n{text}") for i, text in enumerate(self.sketches))
+        count = markup.tag("summary", f"Sketches: {len(self.sketches)}")
+        return markup.join(markup.Html(super()._repr_html_()), markup.tag("details", count, *nests))
+
+    def __repr__(self) -> str:
+        return f"<Task {self.label}: Ansor, {wording.count(len(self.space.knobs), 'knob')}>"
+
+
+def compute_of_op(op: ops.Op, target: str) -> dict[str, Any]:
+    return dict(_compute_of_op(json.dumps(ops.pack(op)), target))
+
+
+@functools.lru_cache(maxsize=16)
+def _compute_of_op(op: str, target: str) -> Any:
+    return client.call("ansor_compute_of_op", op=json.loads(op), target=target)
+
+
+def any_from_dict(stored: Mapping[str, Any]) -> Task:
+    return (AnsorTask if "ansor" in stored else Task).from_dict(stored)

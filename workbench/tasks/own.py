@@ -1,0 +1,144 @@
+"""Tasks that come from no template of TVM's: a user's own function, or an op under Ansor."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from workbench import notices, ops, wording
+from workbench.engine import client
+from workbench.engine.wire import Message
+from workbench.errors import CodeError, EngineError, InputError
+from workbench.ops import functions
+from workbench.ops.base import item_bytes
+from workbench.ops.functions import Function
+from workbench.space import Knob, Space
+from workbench.space.knob import frozen
+from workbench.space.sketch_space import SketchSpace
+from workbench.targets import Target, host
+from workbench.tasks import extraction, resolving
+from workbench.tasks.ansor_task import AnsorTask
+from workbench.tasks.task import Task
+
+
+def is_tvm_task(given: object) -> bool:
+    """An AutoTVM task or an Ansor SearchTask. Where there is one, TVM is loaded already."""
+    kinds = [(kind.__module__, kind.__name__) for kind in type(given).__mro__]
+    known = ("tvm.autotvm.task.task", "Task"), ("tvm.auto_scheduler.search_task", "SearchTask")
+    return "tvm" in sys.modules and any(kind in kinds for kind in known)
+
+
+def function_of(given: Any, args: Any = None, reference: Any = None) -> Function:
+    if not is_tvm_task(given):
+        return functions.adopt(given, args, reference)
+    from workbench.engine.relay import adopting
+
+    if args is not None:
+        raise InputError("args", "are for a function; a task has its own")
+    name, function, args = adopting.function_of(given)
+    return functions.adopt(function, args, reference, name=name)
+
+
+def of_function(function: Function, target: object, ansor: bool = False) -> Task:
+    """An AutoTVM task for a template, and otherwise or with `ansor` an Ansor task."""
+    resolved = resolving.resolve(target)
+    made = examine(function, resolved, ansor=ansor)
+    _check_size(function, made["tensors"], resolved)
+    note = None
+    if made["unknown"]:
+        note = f"Not every read could be proved in bounds: {made['unknown'][0]}"
+        notices.notify(note)
+    shared: dict[str, Any] = {"name": function.name, "op": None, "target": resolved, "note": note}
+    shared |= {"args": function.args, "default": True, "custom": True, "code": function.code}
+    shared |= {"_function": function, "_reference": function.reference}
+    if "ansor" in made:
+        return _ansor_task(made, flop=made["ansor"]["flop"], **shared)
+    space, described = Space(tuple(Knob(**knob) for knob in made["knobs"])), made["task"]
+    return Task(space=space, flop=described["flop"], _template=described["template"], **shared)
+
+
+def examine(function: Function, target: Target, **options: bool) -> Message:
+    try:
+        made: Message = client.call(
+            "task_of_function", function=function.for_engine(), target=target.tvm, **options
+        )
+    except client.WorkerDiedError as death:
+        how = "did not end in time" if death.out_of_time else f"ended its process. {death}"
+        raise CodeError("function", f"{function!r} {how}") from None
+    return made
+
+
+def _check_size(function: Function, tensors: Sequence[Any], target: Target) -> None:
+    needed = sum(math.prod(shape) * item_bytes(dtype) for shape, dtype in tensors)
+    if needed > (room := target.memory_bytes or host.memory_bytes()):
+        sizes = f"{wording.size(needed)} of memory, and the device has {wording.size(room)}"
+        raise InputError("args", f"the tensors of {function!r} need {sizes}")
+
+
+def of_op(op: ops.Op, target: object) -> AnsorTask:
+    resolved = extraction.target_for(op, target)
+    try:
+        made = client.call("ansor_task_of_op", op=ops.pack(op), target=resolved.tvm)
+    except client.CancelledError:
+        raise
+    except (EngineError, CodeError) as error:
+        problem = getattr(error, "problem", error)
+        raise InputError("op", f"Ansor cannot take {op} for {resolved.label} ({problem})") from None
+    known = {"op": op, "target": resolved, "flop": float(op.flop), "default": True}
+    args = frozen(json.loads(made["ansor"]["key"]))
+    return _ansor_task(made, name=f"{op.name}.ansor", args=args, **known)
+
+
+def _ansor_task(made: Message, **fields: Any) -> AnsorTask:
+    space = SketchSpace.from_dict(made["knobs"], made["sketches"])
+    return AnsorTask(space=space, _compute=made["ansor"], **fields)
+
+
+def for_ansor(task: Task) -> Task:
+    """The Ansor task of what `task` computes."""
+    if isinstance(task, AnsorTask):
+        return task
+    if task.op and not task.custom:
+        return of_op(task.op, task.target)
+    if task._function is None:
+        raise InputError("tuner", f"Ansor needs a compute, and that of {task.name} is not known")
+    return of_function(task._function, task.target, ansor=True)
+
+
+def with_code(task: Task, given: Sequence[Any], same_python: bool) -> Task:
+    """A stored task with its function again. One that has changed since is refused."""
+    adopted = [one for one in given if functions.is_function(one) or is_tvm_task(one)]
+    named = [one for one in adopted if name_of(one) == task.name]
+    if not named:
+        names = ", ".join(map(name_of, adopted)) or "no function"
+        raise InputError("compute", f"the run tuned {task.name}, and was given {names}")
+    function = with_args(named[0], task.args)
+    fresh = of_function(function, task.target, isinstance(task, AnsorTask))
+    if isinstance(task, AnsorTask) and isinstance(fresh, AnsorTask):
+        unchanged = fresh.same_as(task)
+        task = dataclasses.replace(task, _compute={**fresh._compute, **task._compute})
+    else:  # A template's digest is of its bytecode.
+        ours, theirs = task.code or function.code, function.code
+        alike = ours.digest == theirs.digest if same_python else ours.source == theirs.source
+        unchanged = alike and fresh.space == task.space
+    if not unchanged:
+        raise InputError(
+            "compute",
+            f"{task.name} has changed since this run, whose trials would not be of its kernels; "
+            "run.tasks[0].code.source has it as it was",
+        )
+    held = {name: getattr(fresh, name) for name in ("_template", "_function", "_reference")}
+    return dataclasses.replace(task, **held)
+
+
+def name_of(given: Any) -> str:
+    return function_of(given).name if is_tvm_task(given) else functions.name_of(given)
+
+
+def with_args(given: Any, args: tuple[Any, ...]) -> Function:
+    """With the arguments that a run or a log has recorded, in place of any that it brings."""
+    if is_tvm_task(given) or isinstance(given, Function):
+        return dataclasses.replace(function_of(given), args=args)
+    return functions.adopt(functions.bare(given), args)
