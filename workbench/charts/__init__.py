@@ -2,6 +2,7 @@
 
 from workbench.charts.bench_figures import bench, sweep
 from workbench.charts.comparing_figures import compare, predictions
+from workbench.charts.convergence_figure import convergence
 from workbench.charts.device_figures import occupancy, roofline
 from workbench.charts.heatmap_figure import heatmap
 from workbench.charts.importance_figure import importance
@@ -14,6 +15,7 @@ from workbench.charts.tiling_figure import tiling
 __all__ = [
     "bench",
     "compare",
+    "convergence",
     "failures",
     "heatmap",
     "importance",

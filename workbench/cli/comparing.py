@@ -1,6 +1,108 @@
+"""The `compare` command."""
+
 import argparse
 from collections.abc import Callable
+from typing import Any
+
+from workbench import comparing, notices
+from workbench.cli import checking, common, user_files
+from workbench.comparing import Comparison, answers
+from workbench.comparing.comparison import DEFAULT_TRIALS
+from workbench.errors import InputError, WorkbenchError
+
+
+def compare(options: argparse.Namespace) -> int:
+    """Check that several TE functions compute the same thing, and tune them side by side."""
+    try:
+        comparison = _start(options)
+    except InputError as error:
+        if error.field not in ("forms", "function", "path"):
+            raise
+        raise WorkbenchError(error.problem) from None
+    interrupted = _follow(comparison)
+    if options.json:
+        common.print_json(_document(comparison))
+    else:
+        print(f"{comparison}\n\nSaved in {comparison.folder}")
+    if interrupted:
+        return 130
+    return int(comparison.state != "finished" or any(f.problems for f in comparison.forms.values()))
+
+
+def _start(options: argparse.Namespace) -> Comparison:
+    words = options.forms
+    if len(words) == 1 and ".py:" not in words[0]:
+        return Comparison.open(words[0])
+    args, loaded = checking._arguments(options.args), [user_files.load(word) for word in words]
+    names = [word.rpartition(":")[2] for word in words]
+    names = names if len(set(names)) == len(names) else words
+    try:
+        reference = options.reference and user_files.load(options.reference)
+    except InputError as error:
+        raise InputError("reference", error.problem) from None
+    return comparing.compare(
+        dict(zip(names, loaded, strict=True)) if len(set(names)) == len(names) else loaded,
+        options.target,
+        args=args,
+        reference=reference,
+        trials=options.trials,
+        seconds=options.seconds,
+        seeds=options.seeds,
+        gpus=common.chosen_gpus(options),
+        out=options.out,
+    )
+
+
+def _follow(comparison: Comparison) -> bool:
+    """Returns whether it was interrupted. What it has so far is then reported all the same."""
+    job, said = comparison._job, None
+    try:
+        while job and not job.idle.wait(0.2):
+            if (now := comparison._record.activity) and now != said:
+                notices.notify(f"{(said := now)}…")
+    except KeyboardInterrupt:
+        comparison.stop()
+        comparison.wait()
+        return True
+    return False
+
+
+def _document(comparison: Comparison) -> dict[str, Any]:
+    record = comparison._record
+    forms = [
+        {
+            "name": form.name,
+            "problems": form.problems,
+            "seconds": form.seconds,
+            "trials": len(form._trials),
+            "valid": sum(trial.ok for trial in form._trials),
+            "runs": [str(run.folder) for run in form.runs],
+            "stages": [vars(stage) for stage in form.stages],
+        }
+        for form in record.forms
+    ]
+    return {
+        "folder": str(record.folder),
+        "state": record.state,
+        "device": record.device,
+        "winner": comparison.winner,
+        "same": answers.sameness(record),
+        "fastest": answers.verdict(record),
+        "convergence": answers.convergence(record),
+        "forms": forms,
+    }
 
 
 def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
-    pass
+    parser = add("compare", compare)
+    forms = "two or more; or a saved comparison's folder, to print its answers"
+    parser.add_argument("forms", nargs="+", metavar="FILE.py:FUNCTION", help=forms)
+    parser.add_argument("--args", metavar="TUPLE", help="each function's, as Python literals")
+    parser.add_argument("--reference", metavar="FILE.py:FUNCTION", help="numpy, of the inputs")
+    parser.add_argument("--target", help="cpu, gpu or a TVM target; by default the GPU, if any")
+    parser.add_argument("--trials", metavar="N", help=f"for each form and seed ({DEFAULT_TRIALS})")
+    parser.add_argument("--seconds", metavar="S", help="for each form and seed")
+    parser.add_argument("--seeds", metavar="N", default=1, help="searches for each form")
+    parser.add_argument("--gpus", metavar="0,1", help="the cards to time on; by default the first")
+    parser.add_argument("--out", metavar="DIR", help="the comparison's folder")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")

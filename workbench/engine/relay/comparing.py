@@ -1,6 +1,75 @@
-"""Whether several formulations compute the same thing."""
+"""Whether several formulations compute the same thing.
 
-from collections.abc import Callable
+Each is evaluated in a worker of its own, so that a crash costs only that one. Files carry the
+results to the worker that holds them against each other.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
-METHODS: list[Callable[..., Any]] = []
+import numpy as np
+from tvm import te
+
+from workbench import ops, wording
+from workbench.engine import wire, worker
+from workbench.engine.relay import formula, functions
+
+_SECONDS = 600
+
+
+def evaluate_function(function: wire.Message, path: str) -> str | None:
+    """Saves what it gives with no schedule, and says how that differs from its reference."""
+    tensors, reference = functions.call(function).tensors, function["reference"]
+    with worker.work_limit(_SECONDS):
+        example = formula.example(tensors, reference)
+        actual = formula.evaluate(tensors, example.inputs) if reference else example.expected
+    _save(path, formula.Example(example.inputs, actual, example.sum_length))
+    return example.mismatch(actual, "the reference's") if reference else None
+
+
+def evaluate_op(op: wire.Message, path: str) -> None:
+    """By numpy, which is what each of the op's kernels is held to."""
+    whole = ops.unpack(op)
+    inputs = formula.sample_inputs([te.placeholder(*one) for one in whole.inputs.values()])
+    with worker.work_limit(_SECONDS):
+        output = np.asarray(whole.reference(*(one.copy() for one in inputs)))
+    _save(path, formula.Example(inputs, [output.astype(whole.output_dtype)], whole.sum_length))
+
+
+def differences(paths: dict[str, str]) -> dict[str, dict[str, str | None]]:
+    """For each pair of forms, how the first differs from the second."""
+    saved = {name: _load(path) for name, path in paths.items()}
+    return {
+        ours: {theirs: _difference(saved[ours], saved[theirs], theirs) for theirs in saved}
+        for ours in saved
+    }
+
+
+def _difference(ours: formula.Example, theirs: formula.Example, name: str) -> str | None:
+    if (taken := _spelled(ours.inputs)) != _spelled(theirs.inputs):
+        return f"it takes ({taken}), and {name} takes ({_spelled(theirs.inputs)})"
+    longest = max(ours.sum_length, theirs.sum_length)
+    standard = formula.Example(theirs.inputs, theirs.expected, longest)
+    return standard.mismatch(ours.expected, f"the result of {name}")
+
+
+def _spelled(arrays: Sequence[np.ndarray]) -> str:
+    return ", ".join(f"{wording.shape(one.shape)} {one.dtype}".strip() for one in arrays)
+
+
+def _save(path: str, example: formula.Example) -> None:
+    with open(path, "wb") as file:
+        np.save(file, [len(example.inputs), len(example.expected)])
+        np.save(file, float(example.sum_length))
+        for array in (*example.inputs, *example.expected):
+            np.save(file, array)
+
+
+def _load(path: str) -> formula.Example:
+    with open(path, "rb") as file:
+        counts, sum_length = np.load(file), int(np.load(file))
+        inputs, outputs = ([np.load(file) for _ in range(count)] for count in counts)
+    return formula.Example(inputs, outputs, sum_length)
+
+
+METHODS: list[Callable[..., Any]] = [evaluate_function, evaluate_op, differences]

@@ -1,0 +1,165 @@
+"""`wb.compare`, and what it returns."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench import notices, wording
+from workbench.comparing import answers, entries, storing
+from workbench.comparing.form import Form, Text
+from workbench.comparing.job import Job
+from workbench.comparing.record import Record
+from workbench.errors import InputError, UnavailableError
+from workbench.kernels import outline
+from workbench.kernels.diff import aligned
+from workbench.ops import Op, functions
+from workbench.runs import Run, reader
+from workbench.runs.header import Budget, positive
+from workbench.targets.device import local_devices
+from workbench.tuning import options
+
+DEFAULT_TRIALS = 64
+_MOST_SEEDS = 100
+
+
+def compare(
+    forms: Any,
+    target: object = None,
+    *,
+    args: Any = None,
+    reference: Any = None,
+    trials: int | None = None,
+    seconds: float | None = None,
+    seeds: int = 1,
+    gpus: Sequence[int] | None = None,
+    out: reader.PathLike | None = None,
+) -> Comparison:
+    """Checks that several forms compute the same thing, and tunes them in turns. Returns at once.
+
+    `forms` is a list, or a dict by name, of TE functions, templates, tasks or ops. One op alone
+    means its AutoTVM templates against Ansor. `args` go to each function, and `reference` is a
+    numpy function of the inputs. Each form gets `seeds` searches, each of `trials` (by default 64)
+    or `seconds`.
+    """
+    budget = Budget(seconds, DEFAULT_TRIALS if trials is seconds is None else trials)
+    if (seeds := positive("seeds", seeds, int)) > _MOST_SEEDS:
+        raise InputError("seeds", f"is how many searches each form gets, at most {_MOST_SEEDS}")
+    listed = entries.read(forms, args, reference)
+    resolved = entries.target_of(listed, target)
+    devices = local_devices(resolved, gpus)
+    first = listed[0].computes
+    one_op = isinstance(first, Op) and all(entry.computes == first for entry in listed)
+    record = Record(
+        storing.claim(out),
+        [Form(entry.name) for entry in listed],
+        devices[0].name,
+        budget,
+        [options.seed_from(None) for _ in range(seeds)],
+        time.time(),
+        subject=str(first) if one_op else None,
+    )
+    storing.save(record)
+    return Comparison(record, Job(record, listed, resolved, devices))
+
+
+class Comparison:
+    """Forms of one computation, side by side. `print` it for the answers in words."""
+
+    def __init__(self, record: Record, job: Job | None = None) -> None:
+        self._record, self._job = record, job
+
+    @classmethod
+    def open(cls, path: reader.PathLike, forms: Any = None) -> Comparison:
+        """A saved comparison, or a recording by its name. It needs no TVM, and executes nothing.
+
+        With its `forms`, the kernel of any trial can be shown, and not only each form's best.
+        """
+        given = list(forms.values()) if isinstance(forms, Mapping) else forms
+        if not (given is None or isinstance(given, list | tuple | Op)):
+            raise InputError("forms", f"needs a list or a dict, not {wording.quoted(forms)}")
+        own = [] if isinstance(given, Op) else list(filter(functions.is_function, given or ()))
+
+        def open_run(folder: Path) -> Run:
+            return reader.open_run(folder, own)
+
+        return cls(storing.load(storing.find(path), open_run))
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        """Each has `problems`, `runs`, `best`, `seconds` and `stages`."""
+        return {form.name: form for form in self._record.forms}
+
+    @property
+    def winner(self) -> str | None:
+        """The form that is clearly faster than every other, once the comparison has finished."""
+        ranking = self._record.ranking
+        return ranking.winner if ranking else None
+
+    @property
+    def state(self) -> str:
+        """running, finished, stopped, failed or interrupted."""
+        return self._record.state
+
+    @property
+    def device(self) -> str:
+        return self._record.device
+
+    @property
+    def folder(self) -> Path:
+        return self._record.folder
+
+    def stop(self) -> None:
+        """Keeps the trials so far. Their budgets are unequal, so there is no verdict."""
+        if self._job:
+            self._job.stop()
+
+    def wait(self, timeout: float | None = None) -> Comparison:
+        """Blocks until it has ended or `timeout` has passed. An interrupt stops it."""
+        try:
+            ended = self._job is not None and self._job.idle.wait(timeout)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if ended and self._record.problem:
+            notices.notify(self._record.problem)
+        return self
+
+    def diff(self, first: str, second: str, show: str = "schedule") -> str:
+        """The lines that differ between two forms' bests: their "schedule", "tir" or "kernel"."""
+        old, new = self._texts(first, second, show)
+        sides = outline.lines(old.text), outline.lines(new.text)
+        return "".join(
+            f"{sign}{number + 1}: {lines[number]}\n"
+            for row in aligned(old.text, new.text)
+            for sign, lines, number in zip("-+", sides, row[:2], strict=True)
+            if row.changed and number is not None
+        )
+
+    def _texts(self, first: str, second: str, show: str) -> tuple[Text, Text]:
+        if show not in storing.TEXTS:
+            raise InputError("show", wording.unknown("text", show, storing.TEXTS))
+        for field, name in (("first", first), ("second", second)):
+            if name not in self.forms:
+                raise InputError(field, wording.unknown("form", name, self.forms))
+            if not {show, "tir"} <= self.forms[name]._texts.keys():
+                raise UnavailableError(f"{name} has no best kernel to show.")
+        old, new = self.forms[first]._texts, self.forms[second]._texts
+        show = show if old[show].language == new[show].language else "tir"  # Both have that.
+        return old[show], new[show]
+
+    def __str__(self) -> str:
+        return answers.text(self._record)
+
+    def __repr__(self) -> str:
+        record = self._record
+        kind = "Recorded comparison" if record.is_recording else "Comparison"
+        forms, outcome = wording.count(len(record.forms), "form"), answers.outcome(record)
+        return f"<{kind} of {forms} on {record.device}: {outcome}>"
+
+    def _ipython_display_(self, **_: Any) -> None:
+        from workbench.widgets import show_comparison
+
+        show_comparison(self)

@@ -1,0 +1,199 @@
+"""Sees a comparison through: the checks, the turns at tuning, and the final timing."""
+
+import contextlib
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from workbench import notices, ops
+from workbench.comparing import agreeing, storing
+from workbench.comparing.entries import Entry
+from workbench.comparing.form import Form, Text
+from workbench.comparing.record import Record
+from workbench.engine import client
+from workbench.engine.measurer import Measurer
+from workbench.engine.outcome import Outcome
+from workbench.errors import StorageError, WorkbenchError
+from workbench.runs import Run, Trial
+from workbench.runs.header import Budget
+from workbench.targets import Target, host
+from workbench.targets.device import Device
+from workbench.tasks import Task
+from workbench.tuning import resuming, session
+
+_RETIMINGS = 5
+_MOST_ROUNDS = 4
+# Each turn restarts a tuner and checks its best, so a large budget gets a round only for this much.
+_ROUND_TRIALS, _ROUND_SECONDS = 64, 60
+_BUILD_SECONDS = 120
+
+
+def turns(budget: Budget) -> list[Budget]:
+    """What a form gets in each round. They add up to the budget."""
+    trials, seconds = budget.trials, budget.seconds
+    limits = (trials, _ROUND_TRIALS), (seconds, _ROUND_SECONDS)
+    size = min(limit / usual for limit, usual in limits if limit)
+    rounds = 1 if size < 0.25 else min(max(int(size), 2), _MOST_ROUNDS)
+    return [
+        Budget(seconds and seconds / rounds, trials and (trials + i) // rounds)
+        for i in reversed(range(rounds))
+    ]
+
+
+class Job:
+    def __init__(
+        self, record: Record, entries: Sequence[Entry], target: Target, devices: Sequence[Device]
+    ) -> None:
+        self.idle = threading.Event()
+        self._record, self._entries, self._target, self._devices = record, entries, target, devices
+        self._gpus = [one.ordinal for one in devices] if target.kind == "cuda" else None
+        self._scope, self._lock = client.Scope(), threading.Lock()
+        self._tasks: dict[Form, list[Task]] = {}
+        self._described: dict[Form, tuple[int, int]] = {}
+        self._broken: set[Run] = set()
+        self._at_work: Run | None = None
+        threading.Thread(target=self._see_through, name="workbench-compare", daemon=True).start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._scope.cancel()
+            if self._at_work:
+                self._at_work.stop()
+
+    def _see_through(self) -> None:
+        record, state = self._record, "finished"
+        try:
+            with notices.sent_to(record.say):
+                try:
+                    with self._scope.current():
+                        self._check()
+                        self._tune()
+                    self._time_again()
+                except client.CancelledError:
+                    state = "stopped"
+                self._describe()
+            if state == "finished" and not record.ranking:
+                nothing = "has a valid kernel" if record.tuned else "passed the checks"
+                state, record.problem = "failed", f"No form {nothing}."
+        except Exception as error:
+            state, record.problem = "failed", str(error) or repr(error)
+        record.state = state
+        try:
+            storing.save(record)
+        except StorageError as error:
+            record.problem = str(error)
+        record.say(None)
+        self.idle.set()
+
+    def _check(self) -> None:
+        record = self._record
+        record.versions = session.versions()
+        forms, record.tied = agreeing.settle(self._entries, record.say)
+        for entry, form in zip(self._entries, forms, strict=True):
+            try:
+                self._tasks[form] = [] if form.problems else entry.tasks(self._target)
+            except client.CancelledError:
+                raise
+            except WorkbenchError as error:
+                form.problems.append(agreeing.reason(error))
+        record.forms, record.checked = forms, True
+        storing.save(record)
+
+    def _tune(self) -> None:
+        record, rounds = self._record, turns(self._record.budget)
+        for number, turn in enumerate(rounds, 1):
+            for seed in range(len(record.seeds)):
+                which = f", seed {seed + 1} of {len(record.seeds)}" * (len(record.seeds) > 1)
+                for form in record.tuned:
+                    record.say(f"Tuning {form.name}{which}, round {number} of {len(rounds)}")
+                    self._take_turn(form, seed, turn)
+            if number < len(rounds):
+                self._describe()
+                storing.save(record)
+
+    def _take_turn(self, form: Form, seed: int, turn: Budget) -> None:
+        limits = {"trials": turn.trials, "seconds": turn.seconds, "gpus": self._gpus}
+        with self._lock:
+            self._heed_stop()
+            if seed == len(form.runs):
+                out, number = storing.run_folder(self._record, form, seed), self._record.seeds[seed]
+                run = session.start(
+                    self._tasks[form], seed=number, warm_start=False, out=out, **limits
+                )
+                form.runs.append(run)
+                storing.save(self._record)
+            elif (run := form.runs[seed]) in self._broken:
+                return
+            else:
+                resuming.resume(run, trials=turn.trials, seconds=turn.seconds, gpus=self._gpus)
+            self._at_work = run
+        run._idle.wait()
+        # With no valid trial so far, more may help. With a best, it is the tuner that failed.
+        if run.problem and run._history.found_any:
+            self._broken.add(run)
+            form._remarks.append(f"a search ended after {len(run.trials)} trials: {run.problem}")
+
+    def _time_again(self) -> None:
+        """In turns, so that whatever the machine does meanwhile falls on all of them."""
+        forms = self._record.tuned
+        times: dict[Form, list[list[float]]] = {form: [[] for _ in form.runs] for form in forms}
+        bests = [(f, i, run.best) for f in forms for i, run in enumerate(f.runs) if run.best]
+        with contextlib.closing(Measurer(self._devices[:1], host.cores())) as measurer:
+            for number in range(_RETIMINGS):
+                self._heed_stop()
+                self._record.say(f"Timing the bests again, round {number + 1} of {_RETIMINGS}")
+                futures = [_timed(measurer, trial) for _, _, trial in bests]
+                for (form, seed, _), future in zip(bests, futures, strict=True):
+                    outcome = self._await(future)
+                    if outcome.timing:
+                        times[form][seed].append(outcome.timing.seconds)
+                    elif (said := f"timing it again failed: {outcome.reason}") not in form._remarks:
+                        form._remarks.append(said)
+                bests = bests[1:] + bests[:1]
+        for form in forms:
+            form._times = times[form]
+
+    def _await(self, future: "Future[Outcome]") -> Outcome:
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(0.1):
+            self._heed_stop()
+        return future.result()
+
+    def _heed_stop(self) -> None:
+        if self._scope.cancelled:
+            raise client.CancelledError("The comparison was stopped.")
+
+    def _describe(self) -> None:
+        """Keeps each best's stages and code, so that they outlive the functions."""
+        for form in self._record.tuned:
+            if not (best := form.best):
+                continue
+            seed = next(i for i, run in enumerate(form.runs) if run._history.best is best)
+            if self._described.get(form) == (seed, best.number):
+                continue
+            self._record.say(f"Reading the best kernel of {form.name}")
+            try:
+                kernel = best.kernel
+            except client.CancelledError:
+                raise
+            except WorkbenchError as error:
+                form._remarks.append(f"its best kernel cannot be shown: {error}")
+                continue
+            texts = {language: kernel.text(language) for language in kernel._texts}
+            schedule = "python" if "python" in texts else "tir"
+            source = next(language for language, text in texts.items() if text == kernel.source)
+            form._texts = {
+                "schedule": Text(schedule, texts[schedule]),
+                "tir": Text("tir", kernel.tir),
+                "kernel": Text(source, kernel.readable),
+            }
+            form.stages, self._described[form] = kernel.stages, (seed, best.number)
+
+
+def _timed(measurer: Measurer, trial: Trial) -> "Future[Outcome]":
+    """A template leaves packing out of the kernel that it tunes, so an op is timed whole."""
+    task, config = trial.task._for_engine(), trial.config.to_dict()
+    if trial.task.op:
+        return measurer.check(task, config, ops.pack(trial.task.op))
+    return measurer.measure(task, config, thorough=True, build_seconds=_BUILD_SECONDS)

@@ -1,0 +1,69 @@
+"""Which differences in time are more than noise. Plain numbers in, plain numbers out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.runs.history import CLEAR_WIN
+
+_FALSE_ALARMS = 0.05  # How often equal forms may be called different, over all of their pairs.
+_STEPS = 4000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    seconds: dict[str, float]  # Geometric means, the fastest first.
+    ranges: dict[str, tuple[float, float]]  # Of the values that each mean is made of.
+    level: list[str]  # The first, and those that are not clearly slower.
+    over_seeds: bool  # Whether those values are whole searches, or else timings of one.
+
+    @property
+    def winner(self) -> str | None:
+        return self.level[0] if len(self.level) == 1 < len(self.seconds) else None
+
+
+def rank(times: Mapping[str, Sequence[Sequence[float]]]) -> Ranking:
+    """`times` has, for each form and each of its seeds, the repeated timings of that best.
+
+    Timings of one kernel say nothing of the search's luck, so several seeds count once each.
+    """
+    logs = {name: [np.log(one) for one in seeds] for name, seeds in times.items()}
+    over_seeds = all(len(seeds) > 1 for seeds in logs.values())
+    values = {
+        name: np.array([one.mean() for one in seeds]) if over_seeds else np.concatenate(seeds)
+        for name, seeds in logs.items()
+    }
+    order = sorted(values, key=lambda name: values[name].mean())
+    # The leader was picked for being first, so every pair has had its chance to look different.
+    risk = _FALSE_ALARMS / max(math.comb(len(order), 2), 1)
+    return Ranking(
+        {name: math.exp(values[name].mean()) for name in order},
+        {name: (math.exp(values[name].min()), math.exp(values[name].max())) for name in order},
+        [name for name in order if not _slower(values[name], values[order[0]], risk)],
+        over_seeds,
+    )
+
+
+def _slower(ours: np.ndarray, theirs: np.ndarray, risk: float) -> bool:
+    """Welch's test, on the logarithms of times."""
+    gap = float(ours.mean() - theirs.mean())
+    if gap < math.log(CLEAR_WIN) or min(len(ours), len(theirs)) < 2:
+        return False
+    a, b = (float(one.var(ddof=1)) / len(one) for one in (ours, theirs))
+    if a + b < 1e-18:
+        return True
+    freedom = (a + b) ** 2 / (a**2 / (len(ours) - 1) + b**2 / (len(theirs) - 1))
+    return student_tails(gap / math.sqrt(a + b), freedom) < risk
+
+
+def student_tails(t: float, freedom: float) -> float:
+    """The chance that Student's t is further from 0. In the angle of t it is a power of cosine."""
+
+    def area(start: float) -> float:
+        width = (math.pi / 2 - start) / _STEPS
+        middles = start + width * (np.arange(_STEPS) + 0.5)
+        return width * float(np.sum(np.abs(np.cos(middles)) ** (freedom - 1)))
+
+    return area(math.atan(t / math.sqrt(freedom))) / area(0)

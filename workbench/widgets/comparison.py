@@ -1,0 +1,123 @@
+"""The live view of `wb.compare`."""
+
+from typing import Any
+
+from IPython.display import display
+
+from workbench import notebook
+from workbench.charts import convergence_figure
+from workbench.comparing import Comparison
+from workbench.comparing.form import Text
+from workbench.kernels import diff
+from workbench.kernels.kernel import LANGUAGES
+from workbench.markup import Html, tag
+from workbench.widgets import comparison_parts, controls, parts, plot, snapshot, watching
+from workbench.widgets.code_view import CodeView
+from workbench.widgets.latest import Latest
+
+_SHOWN = {"schedule": "Schedule", "tir": "TIR", "kernel": "Kernel"}
+
+
+class _View:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison, self._record = comparison, comparison._record
+        self._chosen = {"show": "schedule"}
+        self._stopping = False
+        self._drawn: int | None = None
+        self._diffed: object = None
+        self._diffs = Latest(self._list, lambda _: None, lambda _: None)
+        self._top, self._picker = parts.Clickable(self._act), parts.Clickable(self._act)
+        self._chart, self._source = plot.Plot("convergence", True), CodeView()
+        self._bottom = parts.Clickable(self._act)
+        self._diff = parts.column(self._picker, self._source)
+        style = parts.Text("wb-hidden")
+        style.show(tag("style", Html(parts.static("comparison.css"))))
+        body = self._top, self._chart, self._diff, self._bottom
+        self.widget = parts.root(style, parts.column(*body, cls="wb-comparison"))
+
+    def draw(self) -> None:
+        record = self._record
+        if self._drawn == (version := record.version):
+            return
+        self._drawn, html = version, comparison_parts
+        tuning = (html.speed(record), html.convergence(record)) if record.tuned else ()
+        self._top.show(html.status(record, self._stopping), html.sameness(record), *tuning)
+        parts.set_visible(self._chart, bool(record.tuned))
+        self._chart.show(convergence_figure.spec(record))
+        self._bottom.show(html.stages(record), html.failures(record))
+        self._draw_diff()
+
+    def _draw_diff(self) -> None:
+        forms = [form for form in self._record.tuned if form._texts]
+        parts.set_visible(self._diff, len(forms) > 1)
+        if len(forms) < 2:
+            return
+        names = [form.name for form in sorted(forms, key=lambda form: form.seconds or 0)]
+        chosen = {"left": names[0], "right": names[1]} | self._chosen
+        titles, options = (chosen["left"], chosen["right"]), {f.name: f.name for f in forms}
+        left, right = self._comparison._texts(*titles, chosen["show"])
+        self._picker.show(
+            controls.bar(
+                controls.select("left", options, titles[0], "The best of"),
+                controls.select("right", options, titles[1], "against"),
+                controls.toggles("show", _SHOWN, chosen["show"]),
+                tag("span", _remark(left, right, chosen["show"]), cls="wb-muted"),
+            )
+        )
+        if self._diffed != (wanted := (left, right, titles)):
+            self._diffed, self._source.stale = wanted, True
+
+            def prepare() -> tuple[Text, Text, tuple[str, str]]:
+                diff.aligned(left.text, right.text)  # Remembered, and so not done under the lock.
+                return wanted
+
+            self._diffs.request(prepare)
+
+    def _list(self, prepared: tuple[Text, Text, tuple[str, str]]) -> None:
+        left, right, titles = prepared
+        self._source.compare(left.text, right.text, left.language, titles=titles)
+
+    def _act(self, key: str, value: str | None) -> None:
+        if key == "stop":
+            self._stopping = True
+            self._comparison.stop()
+        elif value in (_SHOWN if key == "show" else self._comparison.forms):
+            self._chosen[key] = str(value)
+        self._drawn = None
+        self.draw()
+
+
+def _remark(left: Text, right: Text, show: str) -> str:
+    if left.text == right.text:
+        return "They are the same."
+    if show == "schedule" and left.language == "tir":
+        return "A template's schedule is shown as TIR."
+    return LANGUAGES[left.language] if show == "kernel" else ""
+
+
+def _still(comparison: Comparison) -> dict[str, str]:
+    """The answers as an ordinary output, which a saved notebook keeps."""
+    style = tag("style", snapshot._HIDE_DEAD_WIDGET)
+    html = tag("div", style, tag("pre", str(comparison)), cls="wb-snapshot")
+    return {"text/html": str(html), "text/plain": str(comparison)}
+
+
+def show_comparison(comparison: Comparison) -> None:
+    if notebook.shell() is None:
+        print(comparison)
+        return
+    with parts.LOCK:
+        view = _View(comparison)
+        view.draw()
+    display(view.widget)
+    handle: Any = display(_still(comparison), raw=True, display_id=True)
+    plot.send_plotly()
+
+    def redraw(ended: bool) -> bool:
+        view.draw()
+        if ended:
+            handle.update(_still(comparison), raw=True)
+        return True
+
+    if comparison._job:
+        watching.keep_up(comparison._job.idle, redraw)

@@ -1,0 +1,79 @@
+"""A comparison's answers as HTML."""
+
+from workbench.charts import convergence_figure, stages_picture
+from workbench.comparing import answers
+from workbench.comparing.form import Form
+from workbench.comparing.record import Record
+from workbench.markup import Html, join, table, tag
+from workbench.widgets import controls, parts
+
+SAME, FASTEST, CONVERGE, STAGES = (tag("h4", question) for question in answers.QUESTIONS)
+
+
+def status(record: Record, stopping: bool) -> Html:
+    badge = tag("span", "Recording", cls="wb-badge") if record.is_recording else None
+    said = answers.outcome(record) if record.ranking else f"Comparison {record.state}"
+    if record.running:
+        said = "Stopping…" if stopping else f"{record.activity or 'Starting'}…"
+    stop = controls.button("Stop", "stop", enabled=not stopping) if record.running else None
+    done = tag("div", style=f"width:{record.fraction_done:.0%}")
+    return join(
+        tag(
+            "div",
+            tag(
+                "span", badge, tag("b", said.replace("no clear", "No clear", 1)), cls="wb-headline"
+            ),
+            stop,
+            cls="wb-spread",
+        ),
+        tag("div", done, cls="wb-bar") if record.running else None,
+        parts.muted(answers.caption(record)),
+        parts.note(record.problem) if record.problem and record.tuned else None,
+    )
+
+
+def sameness(record: Record) -> Html:
+    def row(form: Form) -> tuple[Html, Html]:
+        mark, cls = ("✗", "wb-error") if form.problems else ("✓" if form._standard else "?", None)
+        lines = (tag("div", line) for line in answers.findings(form))
+        return tag("span", f"{mark} {form.name}", cls=cls), join(*lines)
+
+    rows = table(map(row, record.forms)) if record.checked else None
+    return tag("section", SAME, tag("p", answers.sameness(record)), rows, cls="wb-named")
+
+
+def speed(record: Record) -> Html:
+    rows = [(_keyed(record, name), *rest) for name, *rest in answers.time_rows(record)]
+    ranking, basis = record.ranking, answers.basis(record)
+    spread = f"range of {'seeds' if ranking.over_seeds else 'timings'}" if ranking else ""
+    header = ("form", "time", spread, "against the first" if ranking else "", "trials")
+    verdict = tag("p", answers.verdict(record))
+    return tag("section", FASTEST, verdict, table(rows, header), basis and parts.muted(basis))
+
+
+def _keyed(record: Record, name: str) -> Html:
+    colour = convergence_figure.colours(record)[name]
+    return join(tag("span", "● ", style=f"color:{colour}"), name)
+
+
+def convergence(record: Record) -> Html:
+    return tag("section", CONVERGE, tag("p", answers.convergence(record)))
+
+
+def stages(record: Record) -> Html | None:
+    figures = [
+        tag(
+            "figure",
+            tag("p", tag("b", _keyed(record, form.name)), ": ", answers.fate(form.stages)),
+            tag("div", stages_picture.svg(form.stages)),
+        )
+        for form in record.tuned
+        if form.stages
+    ]
+    return tag("section", STAGES, *figures) if figures else None
+
+
+def failures(record: Record) -> Html | None:
+    if not (rows := answers.failure_rows(record)):
+        return None
+    return tag("section", tag("h4", answers.FAILURES), table(rows), cls="wb-named wb-reasons")
