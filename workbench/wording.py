@@ -28,8 +28,16 @@ def shape(dims: Iterable[int]) -> str:
     return "×".join(map(str, dims))
 
 
+def number(n: int) -> str:
+    """Nobody reads the twenty digits of an Ansor space's size."""
+    if n < 10**13:
+        return f"{n:,}"
+    lead, _, power = f"{n:.1e}".partition("e+")
+    return f"{lead}×10{''.join('⁰¹²³⁴⁵⁶⁷⁸⁹'[int(digit)] for digit in power)}"
+
+
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + ("" if n == 1 else "s")
+    return f"{number(n)} {noun}" + ("" if n == 1 else "s")
 
 
 def listed(given: str | Iterable[str]) -> list[str]:
