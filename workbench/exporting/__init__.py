@@ -82,9 +82,9 @@ def _exportable_best(run: Run) -> Trial:
         why = run.problem or f"None of its {trials} ran and passed the check."
         raise InputError("run", f"it has no best to export. {why}")
     task = best.task
-    if task.custom and not task._has_code:
+    if not task._has_code:
         raise InputError("run", task._lacks_code)
-    if task.op is None and not task.custom:
+    if task.op is None and not (task.custom or task.code):
         hint = "; if it is your own, register it and open the run again"
         problem = f"the op that {task.label} was tuned for is not known, so it cannot be built"
         raise InputError("run", problem + hint * (not isinstance(task, LoggedTask)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from workbench import notices
 from workbench.errors import InputError, WorkbenchError
 from workbench.logs import metaschedule, records
-from workbench.runs import reader, summary
+from workbench.runs import logged_ansor, reader, summary
 from workbench.runs.header import LOG, Budget, Header
 from workbench.runs.journal import Journal
 from workbench.runs.run import Run
@@ -20,17 +20,27 @@ _MOST_PROBLEMS = 10
 _POLL_SECONDS = 0.25
 
 
-def open_any(path: reader.PathLike, *, task: int | str | None = None, follow: bool = False) -> Run:
+def open_any(
+    path: reader.PathLike,
+    *,
+    task: int | str | None = None,
+    follow: bool = False,
+    compute: object = None,
+) -> Run:
     """A saved run, or a log of AutoTVM, Ansor or MetaSchedule. It needs no TVM.
 
     Of a log, `task` keeps one task, by its place or its label, and `follow` goes on reading
-    what another process adds, until `stop()`.
+    what another process adds, until `stop()`. Neither a run nor a log holds code, so to show
+    kernels of your own function, or from Ansor's log, give that function or op as `compute`.
     """
+    computes = logged_ansor.checked(compute)
     if not is_log(path):
         if task is not None or follow:
             raise InputError("follow" if follow else "task", "is for logs, and this is a saved run")
-        return reader.open_run(path)
+        return reader.open_run(path, computes)
     source = Source(path, follow)
+    if computes:
+        source.journal.give(computes)
     for text in source.remarks():
         notices.notify(f"{source.journal.path}, {text}")
     run = source.run(None if task is None else source.place_of(task))

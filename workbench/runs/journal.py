@@ -5,16 +5,20 @@ import gc
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from workbench.engine.outcome import State, Timing
-from workbench.logs.record import ERRORS, TITLES, Problem, Record, Setting, Subject
+from workbench.errors import InputError
+from workbench.logs.record import ANSOR, ERRORS, TITLES, Problem, Record, Setting, Subject
+from workbench.runs import logged_ansor
 from workbench.runs.history import History
+from workbench.runs.logged_ansor import LoggedAnsorTask
 from workbench.runs.logged_space import LoggedConfig, Seen
 from workbench.runs.logged_task import LoggedTask
 from workbench.runs.trial import Trial
+from workbench.tasks.ansor_task import AnsorTask
 
 UNCHECKED = "the times are from a log, and no tuner checks outputs"
 _DEVICE = "the machine that wrote the log"
@@ -49,6 +53,11 @@ class Group:
         self._in_all = {setting.name for setting in first.settings}
         self._settled = 0
         self._form: object = None
+        self._real: tuple[AnsorTask, Path] | None = None
+
+    def give(self, real: AnsorTask, file: Path) -> None:
+        self._real, self._form = (real, file), None
+        self.settle(self.task.alone)
 
     def settle(self, alone: bool) -> None:
         """Takes in the new records. The task is replaced only if they widen its space."""
@@ -66,6 +75,8 @@ class Group:
             self.task = LoggedTask.of(
                 first.subject, first.template_key, self.seen.space, self._place, alone
             )
+            if self._real:
+                self.task = LoggedAnsorTask.joining(self.task, *self._real, self.records)
 
 
 class Journal:
@@ -128,6 +139,19 @@ class Journal:
                 group.settle(alone=len(self._by_subject) == 1)
         self.groups = list(self._by_subject.values())
         return before != (len(self.records), len(self.problems))
+
+    def give(self, computes: Sequence[Any]) -> None:
+        """Lets Ansor's records show their kernels."""
+        groups = [group for group in self.groups if group.task.subject.format == ANSOR]
+        if not groups:
+            raise InputError("compute", f"is for Ansor's records, and these are {self.title}'s")
+        found = [logged_ansor.task_for(g.task.subject, computes, len(groups) == 1) for g in groups]
+        if not any(found):
+            named = "; ".join(f"{one.task.label}({one.task.workload})" for one in groups[:5])
+            raise InputError("compute", f"matches no workload of this log, which has {named}")
+        for group, real in zip(groups, found, strict=True):
+            if real:
+                group.give(real, self.path)
 
     def history(self, only: int | None) -> History:
         """Of one task, or of all. It is filled in directly: events would take ten times as long."""

@@ -16,7 +16,7 @@ from workbench.engine.wire import Message
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
 from workbench.logs import renaming
-from workbench.logs.record import AUTOTVM, TITLES, Subject
+from workbench.logs.record import ANSOR, AUTOTVM, TITLES, Subject
 from workbench.ops.workloads import op_of
 from workbench.runs import logged_roles
 from workbench.space import Config, Knob, Space
@@ -68,6 +68,14 @@ class LoggedTask(Task):
     def _has_code(self) -> bool:
         return self.subject.format in AUTOTVM
 
+    @property
+    def _lacks_code(self) -> str:
+        remedy = " Open the log with compute=, or --compute, naming that function or op."
+        return (
+            f"{TITLES[self.subject.format]} records hold a schedule's steps, and the computation "
+            "that they apply to is not known here, so there is no source to show."
+        ) + remedy * (self.subject.format == ANSOR)
+
     def same_as(self, other: Task) -> bool:
         if not isinstance(other, LoggedTask):
             return False
@@ -76,10 +84,7 @@ class LoggedTask(Task):
     def rebuilt(self) -> Task:
         """The task in today's TVM, with its whole space. Raises UnavailableError if none."""
         if not self._has_code:
-            raise UnavailableError(
-                f"{TITLES[self.subject.format]} records hold a schedule's steps, and the "
-                "computation that they apply to is not known here, so there is no source to show."
-            )
+            raise UnavailableError(self._lacks_code)
         modern = renaming.modern(self.subject, self.key, [k.name for k in self.space.knobs])
         if modern is None:
             raise UnavailableError(
@@ -105,14 +110,13 @@ class LoggedTask(Task):
         kernel = reading.read(
             real, None if config is None else self.translated(config), check, early
         )
-        notes = [
-            f"{self.name} is now {real.name}." if real.name != self.name else None,
-            f"The log names no GPU architecture, so this is compiled for {real.target.arch}."
-            if real.target.arch and not self.target.arch
-            else None,
-            kernel.note,
-        ]
+        renamed = f"{self.name} is now {real.name}." if real.name != self.name else None
+        notes = [renamed, *self._remarks(), kernel.note]
         return dataclasses.replace(kernel, note=" ".join(filter(None, notes)) or None)
+
+    def _remarks(self) -> list[str]:
+        arch = None if self.target.arch else self.rebuilt().target.arch
+        return [f"The log names no GPU architecture, so this is compiled for {arch}."] * bool(arch)
 
     def _for_engine(self) -> dict[str, Any]:
         return self.rebuilt()._for_engine()
@@ -151,13 +155,17 @@ def _carried_over(task: Task, knob: Knob, given: Mapping[str, Any]) -> Any:
     return (-1, *value[1:])  # Old releases spelled the outermost factor out. TVM never reads it.
 
 
-@functools.lru_cache(maxsize=512)
-def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
+def target_of(text: str) -> Target:
     try:
         with notices.muted():  # Advice on spelling is not for a log's reader.
-            target = resolving.resolve(target_text)
+            return resolving.resolve(text)
     except InputError as error:
         raise UnavailableError(f"TVM cannot use this log's target: {error.problem}") from None
+
+
+@functools.lru_cache(maxsize=512)
+def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
+    target = target_of(target_text)
     made = client.call("rebuild_task", name=name, args=args, target=target.tvm)
     op, space = op_of(name, args), Space(tuple(Knob(**knob) for knob in made["knobs"]))
     return Task(name, op, target, space, op.flop if op else made["flop"], args)

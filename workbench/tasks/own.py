@@ -86,7 +86,12 @@ def of_op(op: ops.Op, target: object) -> AnsorTask:
     except (EngineError, CodeError) as error:
         problem = getattr(error, "problem", error)
         raise InputError("op", f"Ansor cannot take {op} for {resolved.label} ({problem})") from None
-    known = {"op": op, "target": resolved, "flop": float(op.flop), "default": True}
+    known: dict[str, Any] = {"op": op, "target": resolved, "flop": float(op.flop), "default": True}
+    if resolved.kind == "llvm" and not made["ansor"]["rewrite"]:
+        known["note"] = (
+            "TVM cannot rewrite the layout of this op's weights. To use the log in relay.build, "
+            'give its PassContext disabled_pass=["AutoSchedulerLayoutRewrite"].'
+        )
     args = frozen(json.loads(made["ansor"]["key"]))
     return _ansor_task(made, name=f"{op.name}.ansor", args=args, **known)
 

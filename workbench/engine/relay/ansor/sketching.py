@@ -124,7 +124,7 @@ class _Reader:
         return Sketch(self._text, steps, stages)
 
     def _add(self, stage: Any, what: str, kind: str, choices: Any, **more: Any) -> str:
-        name = f"{_plain(stage.op.name)}.{what}"
+        name = f"{stage.op.name if what == 'vectorize' else _plain(stage.op.name)}.{what}"
         return self._knobs.add(Knob(name, kind, tuple(choices), **more), self._taken)
 
     def _opened(self, place: int) -> Step:

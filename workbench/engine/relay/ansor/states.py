@@ -116,9 +116,10 @@ def in_relay(
     """Surrounds `relay.build` as a user's own code would."""
     auto_scheduler.DispatchContext.current.verbose = 0
     options = {"relay.backend.use_auto_scheduler": True}
+    skipped = [] if task["ansor"]["rewrite"] else ["AutoSchedulerLayoutRewrite"]
     with (
         _OneRecord(restore(task), _chosen(task, config)) as history,
-        tvm.transform.PassContext(3, config=options, instruments=instruments),
+        tvm.transform.PassContext(3, None, skipped, instruments, options),
     ):
         yield
     if not history.used:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,15 +49,26 @@ def compute_of(tensors: Sequence[te.Tensor], key: str, target: str, in_relay: bo
         raise CodeError("function", f"Ansor rejects it: {wire.cause(error)}") from None
     printed = auto_scheduler._ffi_api.ComputeDAGPrintDAG(dag, False)
     shapes = [(templates.plain(one.shape), str(one.dtype)) for one in tensors]
+    rewrite = auto_scheduler.LayoutRewriteOption.get_target_default(machine, in_relay)
     return {
         "dag": tvm.ir.save_json(tvm.runtime.convert(list(tensors))),
         "digest": hashlib.sha256(f"{printed}{shapes}".encode()).hexdigest()[:16],
         "key": key,
         "hardware": _hardware(machine),
-        "rewrite": auto_scheduler.LayoutRewriteOption.get_target_default(machine, in_relay),
+        "rewrite": rewrite if _can_rewrite_layout(dag) else 0,
         "plain": list(_one_thread_a_value(dag)) if "gpu" in machine.keys else [],
         "flop": max(float(dag.flop_ct), 0),
     }
+
+
+def _can_rewrite_layout(dag: auto_scheduler.ComputeDAG) -> bool:
+    """TVM writes a layout as sizes and names, and misreads it if a name has a digit, as dense's do."""
+    return not any(
+        re.search(r"\d", axis.var.name)
+        for op in dag.ops
+        if "layout_free_placeholders" in (op.attrs or ())
+        for axis in (*op.axis, *op.reduce_axis)
+    )
 
 
 def _one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
