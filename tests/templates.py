@@ -85,3 +85,36 @@ class Spoiler:
 
     def __reduce__(self):
         return spoil_real_builds, self.arguments
+
+
+@autotvm.template("tests/staged_rows")
+def staged_rows(*paddings):
+    """A padding that is no multiple of 4 puts the float4 stores of odd rows out of line."""
+    data = te.placeholder((8, 32), name="data")
+    out = te.compute((8, 32), lambda y, x: data[y, x] * 2, name="out")
+    schedule, config = te.create_schedule(out.op), autotvm.get_config()
+    config.define_knob("padding", paddings)
+    staged = schedule.cache_read(data, "shared", [out])
+    block, rows = schedule[out].split(out.op.axis[0], nparts=1)
+    schedule[out].bind(block, te.thread_axis("blockIdx.x"))
+    schedule[out].bind(rows, thread := te.thread_axis("threadIdx.x"))
+    schedule[staged].compute_at(schedule[out], block)
+    schedule[staged].storage_align(staged.op.axis[0], 32, config["padding"].val)
+    schedule[staged].bind(staged.op.axis[0], thread)
+    schedule[staged].vectorize(schedule[staged].split(staged.op.axis[1], 4)[1])
+    schedule[out].reorder(block, out.op.axis[1], rows)
+    return schedule, [data, out]
+
+
+@autotvm.template("tests/gather")
+def gather(*strides):
+    """No check can tell where it reads, as that depends on its data."""
+    data, places = te.placeholder((64,), name="data"), te.placeholder((64,), "int32", "places")
+    config = autotvm.get_config()
+    config.define_knob("stride", strides)
+    stride = config["stride"].val
+    out = te.compute((64,), lambda i: data[places[i] * stride] * 2, name="out")
+    schedule = te.create_schedule(out.op)
+    if tvm.target.Target.current().kind.name == "cuda":
+        schedule[out].bind(out.op.axis[0], te.thread_axis("threadIdx.x"))
+    return schedule, [data, places, out]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -12,10 +13,12 @@ from tvm.auto_scheduler import measure_record
 
 from workbench.engine import wire
 from workbench.errors import EngineError, InvalidConfigError
+from workbench.space import sketch
 from workbench.space.sketch import Step
 
 VIRTUAL_THREADS = 6  # Its place among the hardware's figures.
 _HOPELESS_VIRTUAL_THREADS = 64
+_PLAIN_THREADS = 128
 _NO_RESULT = [[1.0], 0, 0, 0]
 
 
@@ -52,6 +55,17 @@ def steps_of(task: auto_scheduler.SearchTask, state: Any) -> list[Step]:
 
 def result_of(seconds: float | None) -> auto_scheduler.MeasureResult:
     return auto_scheduler.MeasureResult([seconds or 1e10], 0 if seconds else 4, "", 0, 0)
+
+
+def one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
+    """The least that a GPU needs: a kernel for each stage."""
+    for number, stage in enumerate(dag.init_state.stages):
+        if isinstance(stage.op, te.ComputeOp) and (axes := len(stage.op.axis)):
+            size = math.prod(map(int, stage.op.output(0).shape))
+            yield from [["FU", number, list(range(axes))]] * (axes > 1)
+            yield ["SP", number, 0, size, [_PLAIN_THREADS], 1]
+            yield ["AN", number, 0, sketch.BLOCK]
+            yield ["AN", number, 1, sketch.THREAD]
 
 
 def _chosen(task: wire.Message, config: wire.Message | None) -> Any:
@@ -103,6 +117,13 @@ class _OneRecord(auto_scheduler.ApplyHistoryBest):
         super().update(target, key, state)
         self.used = False
 
+    def query(self, target: Any, key: str, is_complex: bool, dag: Any, name: str) -> Any:
+        """Under Ansor, Relay has no GPU schedule for an untuned sum, such as Winograd's weights."""
+        found = self._query_inside(target, key, name)
+        if found is None and is_complex and "gpu" in target.keys:
+            return state_of(list(one_thread_a_value(dag)))
+        return found
+
     def _query_inside(self, target: tvm.target.Target, key: str, name: str) -> Any:
         found = super()._query_inside(target, key, name)
         self.used = self.used or found is not None
@@ -114,7 +135,6 @@ def in_relay(
     task: wire.Message, config: wire.Message | None, instruments: Sequence[Any] = ()
 ) -> Iterator[None]:
     """Surrounds `relay.build` as a user's own code would."""
-    auto_scheduler.DispatchContext.current.verbose = 0
     options = {"relay.backend.use_auto_scheduler": True}
     skipped = [] if task["ansor"]["rewrite"] else ["AutoSchedulerLayoutRewrite"]
     with (

@@ -3,9 +3,8 @@
 import dataclasses
 import hashlib
 import json
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tvm
@@ -17,12 +16,9 @@ from workbench.engine.relay import extraction, functions, launching, templates
 from workbench.engine.relay.ansor import sketching, states
 from workbench.errors import CodeError, InputError
 from workbench.ops import comparison
-from workbench.space import sketch
-from workbench.space.sketch import Step
 from workbench.targets import host
 
 SECONDS = 120
-_PLAIN_THREADS = 128
 
 
 def _hardware(target: tvm.target.Target) -> list[int]:
@@ -56,30 +52,19 @@ def compute_of(tensors: Sequence[te.Tensor], key: str, target: str, in_relay: bo
         "key": key,
         "hardware": _hardware(machine),
         "rewrite": rewrite if _can_rewrite_layout(dag) else 0,
-        "plain": list(_one_thread_a_value(dag)) if "gpu" in machine.keys else [],
+        "plain": list(states.one_thread_a_value(dag)) if "gpu" in machine.keys else [],
         "flop": max(float(dag.flop_ct), 0),
     }
 
 
 def _can_rewrite_layout(dag: auto_scheduler.ComputeDAG) -> bool:
-    """TVM writes a layout as sizes and names, and misreads it if a name has a digit, as dense's do."""
+    """TVM spells a layout as sizes and axes, and misreads it where an axis's name has a digit."""
     return not any(
         re.search(r"\d", axis.var.name)
         for op in dag.ops
         if "layout_free_placeholders" in (op.attrs or ())
         for axis in (*op.axis, *op.reduce_axis)
     )
-
-
-def _one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
-    """The least that a GPU needs: a kernel for each stage."""
-    for number, stage in enumerate(dag.init_state.stages):
-        if isinstance(stage.op, te.ComputeOp) and (axes := len(stage.op.axis)):
-            size = math.prod(functions.shape_of(stage.op.output(0)))
-            yield from [["FU", number, list(range(axes))]] * (axes > 1)
-            yield ["SP", number, 0, size, [_PLAIN_THREADS], 1]
-            yield ["AN", number, 0, sketch.BLOCK]
-            yield ["AN", number, 1, sketch.THREAD]
 
 
 def with_space(compute: wire.Message, target: str) -> wire.Message:
