@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench import wording
 from workbench.cli import common, user_files
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.tasks import checking
 
 
@@ -20,7 +20,12 @@ def _arguments(text: str | None) -> Any:
 def check(options: argparse.Namespace) -> int:
     """Prove that a TE function reads only inside its tensors, or show where it does not."""
     args = _arguments(options.args)
-    result = checking.check(user_files.load(options.function), args)
+    try:
+        result = checking.check(user_files.load(options.function), args)
+    except InputError as error:
+        if error.field != "function":
+            raise
+        raise WorkbenchError(error.problem) from None  # FUNCTION is no flag, so none is named.
     if options.json:
         common.print_json(result.to_dict())
     else:

@@ -29,9 +29,8 @@ def outside(stage: str, read: Read, dimension: int, point: Point) -> wire.Messag
 
 
 def _hint(read: Read, point: Point) -> str:
-    for name, condition in read.context.false_guards:
-        if value_at(condition, point) == 0:
-            return f" {name} guards nothing, as TVM may evaluate both sides: use te.if_then_else."
+    if any(value_at(condition, point) == 0 for condition in read.context.preceding):
+        return " TVM evaluates every part of a te.all or te.any: nest two te.if_then_else."
     return ""
 
 

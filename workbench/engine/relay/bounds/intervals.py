@@ -131,7 +131,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "bitwise_or": lambda a, b: _bitwise(operator.or_, a, b),
     "bitwise_xor": lambda a, b: _bitwise(operator.xor, a, b),
 }
-_FLOAT_RULES = _RULES | {
+_FLOAT_RULES: dict[str, Callable[..., Interval]] = _RULES | {
     "Cast": lambda a: a,
     "Div": lambda a, b: _quotient(np.divide, a, b),
     **dict.fromkeys(("Mod", "FloorMod", "FloorDiv"), lambda a, b: _ANY),
@@ -161,7 +161,7 @@ def _computed(term: Term, args: list[Interval]) -> Interval:
 
 
 def truth(conditions: tuple[Term, ...], box: dict[Term, Interval]) -> Interval:
-    """For each box: whether all the conditions hold throughout it, and whether they may anywhere."""
+    """For each box: whether the conditions hold throughout it, and whether they may anywhere."""
     surely, maybe = np.True_, np.True_
     known, narrowed = dict(box), dict(box)
     for condition in conditions:

@@ -12,6 +12,10 @@ from workbench.engine.relay.bounds.terms import Term, Terms
 _SIZES = (4, 5, 64, 1024)  # Tried for a symbolic size.
 _SECONDS_FOR_ONE = 0.5  # So that one hard index leaves time for the others.
 _WIDEST = 2.0**51
+_ONLY_SELECTED = (
+    "only a tir.Select keeps it inside, and a schedule that vectorizes one loads both its sides. "
+    "Use te.if_then_else"
+)
 
 
 class Outside(NamedTuple):
@@ -34,6 +38,14 @@ class Judge:
 
     def verdict(self, read: Read, dimension: int) -> Outside | Doubt | None:
         """None is a proof."""
+        context = read.context
+        found = self._guarded(read, dimension)
+        if found is None or not context.selected:
+            return found
+        branched = context._replace(guards=context.guards + context.selected)
+        return self._guarded(read._replace(context=branched), dimension) or Doubt(_ONLY_SELECTED)
+
+    def _guarded(self, read: Read, dimension: int) -> Outside | Doubt | None:
         index, size, test = read.indices[dimension], read.shape[dimension], self._terms.test
         before = self._terms.constant(-1, index.dtype)
         doubt = None

@@ -17,8 +17,10 @@ class Loop(NamedTuple):
 class Context(NamedTuple):
     loops: tuple[Loop, ...]
     guards: tuple[Term, ...] = ()
-    # What looks like a guard and is none, since TVM evaluates both sides: its name and condition.
-    false_guards: tuple[tuple[str, Term], ...] = ()
+    # TVM makes a branch of a tir.Select, but loads both sides of one that is vectorized.
+    selected: tuple[Term, ...] = ()
+    # What comes earlier in a te.all or te.any, whose parts TVM's LLVM code all evaluates.
+    preceding: tuple[Term, ...] = ()
 
 
 class Read(NamedTuple):
@@ -58,27 +60,20 @@ def _loop(terms: Terms, axis: Any, values: Any) -> Loop:
 
 
 def _parts(expr: Any, context: Context, terms: Terms) -> list[Part]:
-    def guarded(part: Any, condition: Any, holds: bool) -> Part:
+    def under(field: str, condition: Any, holds: bool) -> Context:
         more = terms.conjuncts(terms.of(condition), holds)
-        return part, context._replace(guards=context.guards + more)
+        return context._replace(**{field: getattr(context, field) + more})
 
-    def unguarded(part: Any, name: str, condition: Any, holds: bool) -> Part:
-        more = tuple((name, one) for one in terms.conjuncts(terms.of(condition), holds))
-        return part, context._replace(false_guards=context.false_guards + more)
+    def branches(field: str, condition: Any, then: Any, otherwise: Any) -> list[Part]:
+        taken, other = under(field, condition, True), under(field, condition, False)
+        return [(condition, context), (then, taken), (otherwise, other)]
 
     if called(expr) == "if_then_else":
-        condition, then, otherwise = expr.args
-        branches = guarded(then, condition, True), guarded(otherwise, condition, False)
-        return [(condition, context), *branches]
+        return branches("guards", *expr.args)
     if isinstance(expr, tir.Select):
-        return [
-            (expr.condition, context),
-            unguarded(expr.true_value, "tir.Select", expr.condition, True),
-            unguarded(expr.false_value, "tir.Select", expr.condition, False),
-        ]
+        return branches("selected", expr.condition, expr.true_value, expr.false_value)
     if isinstance(expr, tir.And | tir.Or):
-        both = isinstance(expr, tir.And)
-        return [(expr.a, context), unguarded(expr.b, "te.all" if both else "te.any", expr.a, both)]
+        return [(expr.a, context), (expr.b, under("preceding", expr.a, isinstance(expr, tir.And)))]
     if isinstance(expr, tir.Reduce):
         return _parts_of_reduction(expr, context, terms)
     if isinstance(expr, tir.Let):

@@ -33,7 +33,7 @@ def variables(conditions: Iterable[Term]) -> set[Term]:
 
 
 def independent(conditions: Sequence[Term]) -> list[tuple[Term, ...]]:
-    """Groups that share no unknown, so that each is searched alone. The last condition's is first."""
+    """Groups that share no unknown, to be searched apart. The last condition's comes first."""
     groups: list[tuple[set[Term], set[Term]]] = []
     for condition in conditions:
         leaves, members = set(condition.uses("axis", "size", "data", "opaque")), {condition}

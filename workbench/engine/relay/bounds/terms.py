@@ -1,4 +1,4 @@
-"""Index expressions as plain Python. Equal ones are one object, so a guard can speak of an index."""
+"""Expressions as plain Python. Equal ones are one object, so a guard can speak of an index."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ _ON_TRUTHS = {"bitwise_and": "And", "bitwise_or": "Or"}  # What `&` and `|` make
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Term:
-    """`op` is one of TIR's, or const, axis, size, or for a value that is unknown, data or opaque."""
+    """`op` is one of TIR's, or a leaf: const, axis, size, data (a load) or opaque (a call)."""
 
     op: str
     dtype: str
