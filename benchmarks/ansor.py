@@ -25,6 +25,9 @@ from workbench.engine.measurer import Measurer
 from workbench.targets import host
 from workbench.targets.device import local_devices
 
+# Case C on an input that is padded already: stock Ansor can abort on a guard (see docs/ansor.md).
+ARGS = (230, 3, 64, 7, 2, 0)
+
 
 def tune_stock(task, function, trials, log):
     if task.target.kind == "cuda":
@@ -33,7 +36,7 @@ def tune_stock(task, function, trials, log):
     started = time.monotonic()
     hardware = auto_scheduler.HardwareParams(*task._compute["hardware"])
     stock = auto_scheduler.SearchTask(
-        function, forms.CASE_C, target=task.target.tvm, hardware_params=hardware
+        function, ARGS, target=task.target.tvm, hardware_params=hardware
     )
     options = auto_scheduler.TuningOptions(
         trials,
@@ -51,7 +54,7 @@ def tune_stock(task, function, trials, log):
 
 def tune_ours(function, target, trials, seed):
     started = time.monotonic()
-    run = wb.tune(function, target, args=forms.CASE_C, trials=trials, seed=seed).wait()
+    run = wb.tune(function, target, args=ARGS, trials=trials, seed=seed).wait()
     counts = {"trials": len(run.trials), "valid": sum(trial.ok for trial in run.trials)}
     return run, counts | {"seconds": time.monotonic() - started}
 

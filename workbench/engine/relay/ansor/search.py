@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-import numpy as np
 from tvm import auto_scheduler
 
 from workbench.engine import worker
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay.ansor import states
+from workbench.engine.relay.ansor.cost_model import Model
 from workbench.engine.wire import Message
 from workbench.space import Config
 from workbench.space.region import Region
@@ -39,16 +39,6 @@ class _Proposal(NamedTuple):
     predicted: float | None
 
 
-class _Model(auto_scheduler.XGBModel):
-    def __init__(self, seed: int, threads: int) -> None:
-        super().__init__(0, _LEAST_ROUND - 1, seed, adaptive_training=True)
-        self.xgb_params["nthread"] = threads
-
-    @property
-    def is_trained(self) -> bool:
-        return self.bst is not None and len(self.inputs) > self.num_warmup_sample
-
-
 class _Proposer:
     """Only its own thread calls TVM, whose parallel loops cannot run two at a time."""
 
@@ -58,8 +48,7 @@ class _Proposer:
         self.results: queue.SimpleQueue[tuple[Config, float | None]] = queue.SimpleQueue()
         self._task, self._region, self._space = states.restore(task), region, region.whole
         self._random = random.Random(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002 - Ansor's untrained model draws from it.
-        self._model = _Model(seed % 2**31, min(builders, 4))
+        self._model = Model(self._task, seed, builders)
         self._seen: set[str] = set()
         self._timed: list[tuple[float, Any]] = []
 
@@ -67,21 +56,21 @@ class _Proposer:
         empty = 0
         while empty < _EMPTY_ROUNDS:
             self._learn()
-            found = self._evolved() if self._timed and self._model.is_trained else self._sampled()
+            found = self._evolved() if self._model.is_trained else self._sampled()
             empty = 0 if found else empty + 1
             yield found
 
     def _learn(self) -> None:
-        inputs, results = [], []
+        tried, times = [], []
         while not self.results.empty():
             config, seconds = self.results.get()
             self._seen.add(repr(config.payload))
             state = states.state_of(config.payload)
-            inputs.append(auto_scheduler.MeasureInput(self._task, state))
-            results.append(states.result_of(seconds))
+            tried.append(state)
+            times.append(seconds)
             self._timed += [(seconds, state)] if seconds else []
         self._timed.sort(key=lambda timed: timed[0])
-        self._model.update(inputs, results)
+        self._model.learn(tried, times)
 
     def _policy(self, population: int, fewest: int) -> auto_scheduler.SketchPolicy:
         params = {
