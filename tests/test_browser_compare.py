@@ -18,7 +18,7 @@ def test_a_comparison_is_live_and_its_bests_can_be_diffed(lab, expect):
     )
     lab.start_cell(0)
     expect(root).to_contain_text("<i>two and one agree on the same random data")
-    expect(root).to_contain_text("outputs differ")
+    expect(root).to_contain_text("reads outside data")
     expect(root).to_contain_text("luck is not measured")
     assert until(lambda: lab.chart("chart.data.map(d => d.x.at(-1))", "convergence")) == [3, 3]
     expect(root.locator(".wb-stages")).to_have_count(2)

@@ -61,7 +61,7 @@ def checked(listed, **options):
 def case_c(tmp_path_factory):
     listed = [getattr(forms, name) for name in [*GOOD, "padded_too_far"]]
     out = tmp_path_factory.mktemp("case-c")
-    return wb.compare(listed, "cpu", args=forms.CASE_C, trials=3, out=out).wait()
+    return wb.compare(listed, "cpu", args=forms.CASE_C, trials=2, seeds=[0], out=out).wait()
 
 
 def test_case_c_leaves_out_the_form_that_reads_too_far(case_c):
@@ -77,7 +77,7 @@ def test_case_c_times_the_rest_on_equal_budgets(case_c):
     assert case_c.state == "finished"
     for form in map(case_c.forms.get, GOOD):
         (run,) = form.runs
-        assert (form.problems, len(run.trials)) == ([], 3)
+        assert (form.problems, len(run.trials)) == ([], 2)
         assert form.best.verified
         assert len(set(form._times[0])) > 1
     assert "luck is not measured" in " ".join(str(case_c).split())
@@ -140,9 +140,8 @@ def test_a_damaged_file_is_named(case_c, tmp_path, change, said):
 
 
 def test_an_ops_templates_meet_ansor_as_whole_ops_over_seeds(monkeypatch):
-    monkeypatch.setattr(job, "_RETIMINGS", 1)
     monkeypatch.setattr(job, "_ROUND_TRIALS", 2)
-    comparison = wb.compare(wb.ops.dense((4, 32), (16, 32)), "cpu", trials=4, seeds=2).wait()
+    comparison = wb.compare(wb.ops.dense((4, 32), (16, 32)), "cpu", trials=4, seeds=[0, 1]).wait()
     assert comparison.state == "finished"
     tuners = {name: [run.tuner for run in form.runs] for name, form in comparison.forms.items()}
     assert tuners == {"AutoTVM": ["fast"] * 2, "Ansor": ["ansor"] * 2}
@@ -194,6 +193,7 @@ def test_stop_keeps_the_trials_and_gives_no_verdict():
         ([scaled, added], {"args": ()}, "args: scaled"),
         ([scaled, added], {"trials": 0}, "trials:"),
         ([scaled, added], {"seeds": 1.5}, "seeds:"),
+        ([scaled, added], {"seeds": [1, 1]}, "seeds: needs a count, or different"),
         ([scaled, added], {"reference": 3}, "reference:"),
         ([scaled, added], {"gpus": [0]}, "gpus:"),
         ([scaled, added], {"out": "."}, "out: .* is not empty"),

@@ -1,5 +1,6 @@
 """A comparison's four answers in words, for the view and the command line alike."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -18,6 +19,8 @@ QUESTIONS = (
     "What became of each intermediate?",
 )
 FAILURES = "Which trials failed?"
+_FEWEST_TRIALS = 8  # Two for each quarter.
+_ADDED = re.compile(r".+\.(shared|local|global|rf|repl|wmma\.\w+)")  # As TVM names its caches.
 _STANDARDS = {
     "reference": "matches the reference",
     "numpy": "its best kernels are checked against numpy",
@@ -136,6 +139,8 @@ def convergence(record: Record) -> str:
         if record.running:
             return "The curves are judged at the end."
         return "That takes two forms which have had their whole budget."
+    if min(len(line.middle) for line in lines.values()) < _FEWEST_TRIALS:
+        return f"With under {_FEWEST_TRIALS} trials for a form, that cannot be said."
     moments = {"after a quarter of the budget": 0.25, "after half": 0.5, "at the end": 1.0}
     gaps = {when: gap for when, at in moments.items() if (gap := curves.gap(lines.values(), at))}
     start = next(iter(gaps.values()))
@@ -163,15 +168,18 @@ def convergence(record: Record) -> str:
 def fate(stages: Sequence[Stage]) -> str:
     """What a best schedule did with each stage between the inputs and the outputs."""
     if not stages:
-        return "No stages are known."
+        return "its stages are not known."
     own = [one for one in stages if one.place not in ("input", "output")]
     said = [
         f"{one.name} is inlined, so its {wording.size(one.whole_bytes)} are never stored"
         if one.place == "inlined"
         else f"{one.name} is {one.where}, and takes {one.takes}"
         for one in own
+        if not _ADDED.fullmatch(one.name)
     ]
-    return f"{'; '.join(said)}." if said else "It has no intermediate."
+    added = [one.name for one in own if _ADDED.fullmatch(one.name)]
+    rest = f" The schedule adds {_and(added)}." if added else ""
+    return f"{'; '.join(said) or 'it has no intermediate of its own'}.{rest}"
 
 
 def failure_rows(record: Record) -> list[tuple[str, str, str]]:

@@ -19,6 +19,7 @@ from workbench.ops import Op, functions
 from workbench.runs import Run, reader
 from workbench.runs.header import Budget, positive
 from workbench.targets.device import local_devices
+from workbench.tasks import Task
 from workbench.tuning import options
 
 DEFAULT_TRIALS = 64
@@ -33,7 +34,7 @@ def compare(
     reference: Any = None,
     trials: int | None = None,
     seconds: float | None = None,
-    seeds: int = 1,
+    seeds: int | Sequence[int] = 1,
     gpus: Sequence[int] | None = None,
     out: reader.PathLike | None = None,
 ) -> Comparison:
@@ -42,11 +43,10 @@ def compare(
     `forms` is a list, or a dict by name, of TE functions, templates, tasks or ops. One op alone
     means its AutoTVM templates against Ansor. `args` go to each function, and `reference` is a
     numpy function of the inputs. Each form gets `seeds` searches, each of `trials` (by default 64)
-    or `seconds`.
+    or `seconds`. A list of seeds names them.
     """
     budget = Budget(seconds, DEFAULT_TRIALS if trials is seconds is None else trials)
-    if (seeds := positive("seeds", seeds, int)) > _MOST_SEEDS:
-        raise InputError("seeds", f"is how many searches each form gets, at most {_MOST_SEEDS}")
+    chosen = _seeds(seeds)
     listed = entries.read(forms, args, reference)
     resolved = entries.target_of(listed, target)
     devices = local_devices(resolved, gpus)
@@ -57,12 +57,24 @@ def compare(
         [Form(entry.name) for entry in listed],
         devices[0].name,
         budget,
-        [options.seed_from(None) for _ in range(seeds)],
+        chosen,
         time.time(),
         subject=str(first) if one_op else None,
     )
     storing.save(record)
     return Comparison(record, Job(record, listed, resolved, devices))
+
+
+def _seeds(given: Any) -> list[int]:
+    if not isinstance(given, list | tuple | range):
+        if (count := positive("seeds", given, int)) > _MOST_SEEDS:
+            raise InputError("seeds", f"is how many searches each form gets, at most {_MOST_SEEDS}")
+        return [options.seed_from(None) for _ in range(count)]
+    whole = 0 < len(given) <= _MOST_SEEDS and all(type(one) is int and one >= 0 for one in given)
+    if not whole or len(set(given)) < len(given):
+        wanted = "a count, or different whole numbers from zero up"
+        raise InputError("seeds", f"needs {wanted}, not {wording.quoted(given)}")
+    return list(given)
 
 
 class Comparison:
@@ -80,10 +92,18 @@ class Comparison:
         given = list(forms.values()) if isinstance(forms, Mapping) else forms
         if not (given is None or isinstance(given, list | tuple | Op)):
             raise InputError("forms", f"needs a list or a dict, not {wording.quoted(forms)}")
-        own = [] if isinstance(given, Op) else list(filter(functions.is_function, given or ()))
+        listed = () if isinstance(given, Op) else given or ()
+        held = (one._function if isinstance(one, Task) else one for one in listed)
+        own = list(filter(functions.is_function, held))
+
+        names = set(map(functions.name_of, own))
 
         def open_run(folder: Path) -> Run:
-            return reader.open_run(folder, own)
+            named = reader.read_header(folder).tasks[0].name in names
+            try:
+                return reader.open_run(folder, own if named else ())
+            except InputError as error:
+                raise InputError("forms", error.problem) from None
 
         return cls(storing.load(storing.find(path), open_run))
 

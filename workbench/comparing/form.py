@@ -45,6 +45,10 @@ class Form:
     def _trials(self) -> list[Trial]:
         return [trial for run in self.runs for trial in run.trials]
 
+    def _remark(self, text: str) -> None:
+        if text not in self._remarks:
+            self._remarks.append(text)
+
     def _curve(self, ended: bool) -> curves.Curve:
         seeds = ([trial.seconds for trial in run.trials] for run in self.runs)
         return curves.curve(seeds, ended=ended)

@@ -1,31 +1,25 @@
 """Sees a comparison through: the checks, the turns at tuning, and the final timing."""
 
-import contextlib
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
 
-from workbench import notices, ops
-from workbench.comparing import agreeing, storing
+from workbench import notices
+from workbench.comparing import agreeing, retiming, storing
 from workbench.comparing.entries import Entry
 from workbench.comparing.form import Form, Text
 from workbench.comparing.record import Record
 from workbench.engine import client
-from workbench.engine.measurer import Measurer
-from workbench.engine.outcome import Outcome
 from workbench.errors import StorageError, WorkbenchError
-from workbench.runs import Run, Trial
+from workbench.runs import Run
 from workbench.runs.header import Budget
-from workbench.targets import Target, host
+from workbench.targets import Target
 from workbench.targets.device import Device
 from workbench.tasks import Task
 from workbench.tuning import resuming, session
 
-_RETIMINGS = 5
 _MOST_ROUNDS = 4
 # Each turn restarts a tuner and checks its best, so a large budget gets a round only for this much.
 _ROUND_TRIALS, _ROUND_SECONDS = 64, 60
-_BUILD_SECONDS = 120
 
 
 def turns(budget: Budget) -> list[Budget]:
@@ -68,7 +62,8 @@ class Job:
                     with self._scope.current():
                         self._check()
                         self._tune()
-                    self._time_again()
+                    record.say("Timing the bests again")
+                    retiming.time_again(record.tuned, self._devices[0], self._heed_stop)
                 except client.CancelledError:
                     state = "stopped"
                 self._describe()
@@ -131,34 +126,7 @@ class Job:
         # With no valid trial so far, more may help. With a best, it is the tuner that failed.
         if run.problem and run._history.found_any:
             self._broken.add(run)
-            form._remarks.append(f"a search ended after {len(run.trials)} trials: {run.problem}")
-
-    def _time_again(self) -> None:
-        """In turns, so that whatever the machine does meanwhile falls on all of them."""
-        forms = self._record.tuned
-        times: dict[Form, list[list[float]]] = {form: [[] for _ in form.runs] for form in forms}
-        bests = [(f, i, run.best) for f in forms for i, run in enumerate(f.runs) if run.best]
-        with contextlib.closing(Measurer(self._devices[:1], host.cores())) as measurer:
-            for number in range(_RETIMINGS):
-                self._heed_stop()
-                self._record.say(f"Timing the bests again, round {number + 1} of {_RETIMINGS}")
-                futures = [_timed(measurer, trial) for _, _, trial in bests]
-                for (form, seed, _), future in zip(bests, futures, strict=True):
-                    outcome = self._await(future)
-                    if outcome.timing:
-                        times[form][seed].append(outcome.timing.seconds)
-                    elif (said := f"timing it again failed: {outcome.reason}") not in form._remarks:
-                        form._remarks.append(said)
-                bests = bests[1:] + bests[:1]
-        for form in forms:
-            form._times = times[form]
-
-    def _await(self, future: "Future[Outcome]") -> Outcome:
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        while not done.wait(0.1):
-            self._heed_stop()
-        return future.result()
+            form._remark(f"a search ended after {len(run.trials)} trials: {run.problem}")
 
     def _heed_stop(self) -> None:
         if self._scope.cancelled:
@@ -178,7 +146,7 @@ class Job:
             except client.CancelledError:
                 raise
             except WorkbenchError as error:
-                form._remarks.append(f"its best kernel cannot be shown: {error}")
+                form._remark(f"its best kernel cannot be shown: {error}")
                 continue
             texts = {language: kernel.text(language) for language in kernel._texts}
             schedule = "python" if "python" in texts else "tir"
@@ -189,11 +157,3 @@ class Job:
                 "kernel": Text(source, kernel.readable),
             }
             form.stages, self._described[form] = kernel.stages, (seed, best.number)
-
-
-def _timed(measurer: Measurer, trial: Trial) -> "Future[Outcome]":
-    """A template leaves packing out of the kernel that it tunes, so an op is timed whole."""
-    task, config = trial.task._for_engine(), trial.config.to_dict()
-    if trial.task.op:
-        return measurer.check(task, config, ops.pack(trial.task.op))
-    return measurer.measure(task, config, thorough=True, build_seconds=_BUILD_SECONDS)
