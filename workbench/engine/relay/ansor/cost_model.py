@@ -21,6 +21,7 @@ class Model(cost_model.PythonBasedModel):
 
     def __init__(self, task: Any, seed: int, processes: int) -> None:
         super().__init__()
+        xgb_model.xgb = xgboost  # Its helpers rely on the stock model to import this.
         self._task, self._processes = task, processes
         self._random = np.random.default_rng(seed)
         self._params = _PARAMS | {"seed": seed % 2**31, "nthread": 1, "base_score": 0}
