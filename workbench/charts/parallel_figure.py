@@ -13,11 +13,13 @@ from workbench.charts.view import View
 from workbench.runs import Run, Trial
 from workbench.runs.columns import Column
 from workbench.tasks import Task
+from workbench.tasks.ansor_task import AnsorTask
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-_MOST_DIALS = 14
+_MOST_DIALS, _MOST_DECISIONS = 14, 10
+_LETTERS = 9  # As many as fit above an axis.
 _SHORT = {
     "threads": "threads",
     "shared_bytes": "shared",
@@ -46,17 +48,26 @@ def parallel(
 def default_columns(view: View) -> list[str]:
     figures = [one.name for one in view.frame.figures() if one.name in ("threads", "shared_bytes")]
     dials = [column.name for column in view.frame.dials()]
-    if view.run._source and len(dials) > _MOST_DIALS:  # An Ansor schedule has dozens.
-        kept = view.default_dials()[:_MOST_DIALS]
+    is_ansor = isinstance(view.frame.task, AnsorTask)
+    if view.run._source or is_ansor:  # An Ansor schedule has dozens.
+        kept = view.default_dials()[: _MOST_DECISIONS if is_ansor else _MOST_DIALS]
         dials = [name for name in dials if name in kept]
     names = [*dials, *figures]
     return [*(name for name in names if name != view.measure.name), view.measure.name]
 
 
-def _label(column: Column) -> str:
+def _ending(name: str) -> str:
+    """Ansor's names begin with their stage's, so it is their ends that differ."""
+    last = name if len(name) <= _LETTERS else name.rpartition(".")[2]
+    return style.text(last if len(last) <= _LETTERS else f"{last[: _LETTERS - 1]}…")
+
+
+def _label(column: Column, is_ansor: bool) -> str:
     if column.knob and column.part is not None:
-        part = column.knob.parts[column.part]
-        return f"{style.text(column.knob.name)}<br>{_SHORT.get(part) or style.text(part)}"
+        part, shown = column.knob.parts[column.part], _ending if is_ansor else style.text
+        return f"{shown(column.knob.name)}<br>{_SHORT.get(part) or style.text(part)}"
+    if column.knob and is_ansor and "." in column.name:
+        return "<br>".join(map(_ending, column.name.rsplit(".", 1)))
     return _SHORT.get(column.name) or style.text(column.label)
 
 
@@ -83,7 +94,7 @@ def spec(view: View, names: Sequence[str], most_lines: int = 10_000) -> style.Sp
     where = view.filter.where
     dimensions = [
         axis.dimension(rows, [where[axis.column.name]] if axis.column.name in where else [])
-        | {"label": _label(axis.column)}
+        | {"label": _label(axis.column, isinstance(view.frame.task, AnsorTask))}
         for axis in axes
     ]
     colours = np.nan_to_num(view.goodness[rows], nan=-0.05).astype(np.float32)

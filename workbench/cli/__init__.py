@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except InputError as error:
+        if error.field == "function":  # The message names it, or its line.
+            return _fail(error.problem, 2)
         flag = _POSITIONAL.get(error.field, f"--{error.field.replace('_', '-')}")
         fix = f"\nTry: {op_flags.spelled(error.fix)}" if error.fix else ""
         return _fail(f"{flag}: {error.problem.replace('overwrite=True', '--overwrite')}{fix}", 2)

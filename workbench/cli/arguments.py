@@ -14,6 +14,7 @@ from workbench.cli import (
     doctor,
     exploring,
     exporting,
+    functions,
     ignoring,
     lab,
     logs,
@@ -21,6 +22,7 @@ from workbench.cli import (
     op_flags,
     tuning,
 )
+from workbench.errors import InputError
 from workbench.kernels.kernel import LANGUAGES
 from workbench.targets import named, presets
 from workbench.tasks.task import DEFAULT_SAMPLES
@@ -30,7 +32,7 @@ Parser = argparse.ArgumentParser
 Command = Callable[[argparse.Namespace], int]
 
 _TAKE_MODELS = ("tasks", "kernel", "tune", "survey")
-_OWN_OP = "one of these, FILE.onnx, or FILE.py:NAME for an op of your own"
+_OWN_OP = "one of these, FILE.onnx, or FILE.py:NAME for an op or a function of your own"
 
 
 def _add_json(parser: Parser) -> None:
@@ -41,13 +43,19 @@ def _add_task(parser: Parser, default: str) -> None:
     parser.add_argument("--task", metavar="NAME", help=f"one implementation; by default {default}")
 
 
+def _add_ansor(parser: Parser) -> None:
+    parser.add_argument("--tuner", metavar="NAME", help="ansor, for the auto-scheduler's task")
+
+
 def _tasks_flags(parser: Parser) -> None:
+    _add_ansor(parser)
     if parser.prog.endswith(models.NAME):
         parser.add_argument("--no-measure", action="store_true", help="give shares of FLOPs")
 
 
 def _kernel_flags(parser: Parser) -> None:
     _add_task(parser, "the one that an untuned build uses")
+    _add_ansor(parser)
     parser.add_argument("--config", type=int, metavar="INDEX", help="by default, untuned")
     parser.add_argument("--show", choices=["source", *LANGUAGES], default="source")
     parser.add_argument("--readable", action="store_true", help="drop redundant casts and brackets")
@@ -57,6 +65,7 @@ def _kernel_flags(parser: Parser) -> None:
 
 def _survey_flags(parser: Parser) -> None:
     _add_task(parser, "the one that an untuned build uses")
+    _add_ansor(parser)
     parser.add_argument("--samples", metavar="N", default=DEFAULT_SAMPLES)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--out", metavar="DIR", help="the survey's folder")
@@ -64,7 +73,8 @@ def _survey_flags(parser: Parser) -> None:
 
 def _tune_flags(parser: Parser) -> None:
     _add_task(parser, "all share the budget")
-    parser.add_argument("--tuner", default="fast", metavar="NAME", help=", ".join(TUNERS))
+    tuners = f"{', '.join(TUNERS)}; by default fast, or ansor for a TE function"
+    parser.add_argument("--tuner", metavar="NAME", help=tuners)
     parser.add_argument("--trials", metavar="N")
     parser.add_argument("--seconds", metavar="S", help=f"with neither limit, {DEFAULT_SECONDS}")
     parser.add_argument("--early-stopping", metavar="N", help="end after N trials with no gain")
@@ -77,10 +87,13 @@ def _tune_flags(parser: Parser) -> None:
 def _add_ops(parser: Parser, add_flags: Callable[[Parser], None], model: bool = True) -> None:
     by_op = parser.add_subparsers(dest="op", required=True, metavar="OP", help=_OWN_OP)
     texts = {name: op.__doc__ for name, op in ops.OPS.items()}
-    for name, text in (texts | ({models.NAME: models.HELP} if model else {})).items():
+    files = {models.NAME: models.HELP, functions.NAME: functions.HELP} if model else {}
+    for name, text in (texts | files).items():
         one = by_op.add_parser(name, help=text, description=text, allow_abbrev=False)
         if name == models.NAME:
             models.add_flags(one)
+        elif name == functions.NAME:
+            functions.add_flags(one)
         else:
             op_flags.add(one, ops.OPS[name])
         targets = f"cpu, gpu, {', '.join([*named.NAMED, *presets.PRESETS])}, or a TVM target string"
@@ -114,12 +127,15 @@ def _parser() -> Parser:
     resuming.add_argument("--trials", metavar="N", help="this many more")
     resuming.add_argument("--seconds", metavar="S", help="with neither, the rest of its budget")
     resuming.add_argument("--gpus", metavar="0,1", help="the cards to time on")
+    functions.add_compute(resuming)
+    functions.add_reference(resuming)
     _add_json(resuming)
     _add_ops(add("survey", tuning.survey), _survey_flags)
     reporting = add("report", tuning.report)
     reporting.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
     reporting.add_argument("--out", metavar="FILE", required=True)
     reporting.add_argument("--overwrite", action="store_true")
+    functions.add_compute(reporting)
     listing = add("runs", tuning.runs)
     listing.add_argument("--dir", help="by default ./workbench-runs")
     _add_json(listing)
@@ -139,15 +155,21 @@ def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _with_op_named(argv: Sequence[str]) -> Sequence[str]:
-    """A file may stand for the op: a model, or Python that registers one."""
+def _with_op_named(argv: Sequence[str]) -> tuple[Sequence[str], object]:
+    """A file may stand for the op: a model, or Python with an op or with a function to return."""
     at = 2 if argv[0] == "why" else 1
     word = argv[at] if len(argv) > at else ""
-    if argv[0] not in ("check", "compare") and re.fullmatch(r".+\.py:\w+", word):
-        return [*argv[:at], op_flags.load(word), *argv[at + 1 :]]
+    if argv[0] in (*_TAKE_MODELS, "bench", "why") and re.fullmatch(r".+\.py:\w+", word):
+        if word == functions.NAME and {"-h", "--help"} & {*argv}:
+            return argv, None
+        if isinstance(found := op_flags.load(word), str):
+            return [*argv[:at], found, *argv[at + 1 :]], None
+        if argv[0] not in _TAKE_MODELS:
+            raise InputError("op", f"{argv[0]} takes an op, and {word} is a function")
+        return [*argv[:at], functions.NAME, *argv[at + 1 :]], found
     if word and argv[0] in (*_TAKE_MODELS, "why") and models.is_file(word):
-        return [*argv[:at], models.NAME, *argv[at:]]
-    return argv
+        return [*argv[:at], models.NAME, *argv[at:]], None
+    return argv, None
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -155,10 +177,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         argv = ["lab", *argv]
     if argv[0] == "tune" and any(word.partition("=")[0] == "--resume" for word in argv):
         argv = ["resume", *(w.removeprefix("--resume=") for w in argv[1:] if w != "--resume")]
-    argv = _with_op_named(argv)
+    argv, function = _with_op_named(argv)
     parser = _parser()
     options, unknown = parser.parse_known_args(_with_negatives_attached(argv))
     options.jupyter = unknown
+    if function is not None:
+        options.function = function
     if options.jupyter and options.command is not lab.lab:
         flags = [f"--{name.removeprefix('op_').replace('_', '-')}" for name in vars(options)]
         meant = "".join(

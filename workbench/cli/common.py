@@ -4,10 +4,13 @@ import argparse
 import json
 from collections.abc import Iterable, Sequence
 
-from workbench.cli import models, op_flags
+from workbench.cli import functions, models, op_flags
 from workbench.errors import InputError
+from workbench.models import extract
 from workbench.ops import fields
-from workbench.tasks import Task, TaskList, extract
+from workbench.tasks import Task, TaskList
+from workbench.tasks.task import ANSOR
+from workbench.tuning.options import tuner_named
 
 
 def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
@@ -18,8 +21,17 @@ def chosen_gpus(options: argparse.Namespace) -> tuple[int, ...] | None:
 
 
 def chosen_tasks(options: argparse.Namespace) -> TaskList:
-    is_model = options.op == models.NAME
-    tasks = models.chosen(options) if is_model else extract(op_flags.read(options), options.target)
+    tuner = None if options.tuner is None else tuner_named(options.tuner)
+    tasks: TaskList
+    if options.op == models.NAME:
+        if tuner == ANSOR:
+            raise InputError("tuner", "Ansor tunes one op or function here, not a whole model")
+        tasks = models.chosen(options)
+    elif options.op == functions.NAME:
+        tasks = functions.chosen(options, tuner)
+    else:
+        named = getattr(options, "task", None) == f"{options.op}.{ANSOR}"
+        tasks = extract(op_flags.read(options), options.target, tuner=ANSOR if named else tuner)
     return TaskList([tasks[options.task]]) if getattr(options, "task", None) else tasks
 
 

@@ -1,10 +1,13 @@
 import argparse
 import dataclasses
+import textwrap
 
 from workbench import notices, wording
 from workbench.cli import common, models
+from workbench.kernels import nests
 from workbench.models import ModelTasks
 from workbench.tasks import Task
+from workbench.tasks.ansor_task import AnsorTask
 
 
 def _document(task: Task) -> dict[str, object]:
@@ -17,7 +20,7 @@ def _document(task: Task) -> dict[str, object]:
         "target": task.target.tvm,
         "default": task.default,
         "note": task.note,
-    }
+    } | ({"sketches": task.sketches} if isinstance(task, AnsorTask) else {})
 
 
 def _list_layers(found: ModelTasks, options: argparse.Namespace) -> int:
@@ -40,23 +43,28 @@ def tasks(options: argparse.Namespace) -> int:
     found = common.chosen_tasks(options)
     if isinstance(found, ModelTasks):
         return _list_layers(found, options)
-    op = found[0].op
+    op, first = found[0].op, found[0]
     if options.json:
         common.print_json(list(map(_document, found)))
         for one in found.others:
             notices.notify(f"No task: {one.name} {one.reason}.")
         return 0
-    print(
-        f"{op} → {wording.shape(op.output_shape)}, {wording.flop(op.flop)}, for {found[0].target}"
-    )
+    what = f"{op} → {wording.shape(op.output_shape)}" if op else first._function
+    print(f"{what}, {wording.flop((op or first).flop)}, for {first.target}")
     for task in found:
-        default = " (used when untuned)" if task.default else ""
+        default = (
+            " (used when untuned)"
+            if task.default and op and not isinstance(task, AnsorTask)
+            else ""
+        )
         print(f"\n{task.name}: {wording.count(task.space.size, 'config')}{default}")
         if task.note:
             print(f"  {task.note}")
         common.print_table(
             ((k.name, f"{k.size:,}", k.meaning, k.preview(3)) for k in task.space.knobs), "  "
         )
+        for number, text in enumerate(task.sketches if isinstance(task, AnsorTask) else ()):
+            print(f"\nSketch {number}:\n{textwrap.indent(nests.folded(text), '  ')}")
     if found.others:
         print("\nOther implementations:")
         common.print_table(((one.name, one.reason) for one in found.others), "  ")
@@ -88,7 +96,7 @@ def kernel(options: argparse.Namespace) -> int:
             }
         )
         return 0
-    notices.notify(f"{task.name}: {made.config}")
+    notices.notify(f"{task.name}: {made.config or 'untuned'}")
     for launch in made.launches:
         notices.notify(f"{launch.name}: {launch.summary}")
     print(source)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from workbench.cli import common
+from workbench.cli import common, functions
 from workbench.errors import InputError, WorkbenchError
 from workbench.runs import Run, importing
 
@@ -18,7 +18,7 @@ def export(options: argparse.Namespace) -> int:
     try:
         made = exporting.write(_opened(options), options.out, options.overwrite)
     except InputError as error:
-        if error.field in ("out", "task"):
+        if error.field in ("out", "task", "compute"):
             raise
         raise WorkbenchError(f"RUN: {error.problem}") from None
     task, config = made.trial.task.name, made.trial.config.index
@@ -33,14 +33,15 @@ def export(options: argparse.Namespace) -> int:
 
 
 def _opened(options: argparse.Namespace) -> Run:
-    task = options.task
-    return importing.open_any(options.run, task=int(task) if task and task.isdecimal() else task)
+    task = int(options.task) if options.task and options.task.isdecimal() else options.task
+    return importing.open_any(options.run, task=task, compute=functions.computes(options))
 
 
 def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
     parser = add("export", export)
-    parser.add_argument("run", metavar="RUN", help="its folder or name, or an AutoTVM log")
+    parser.add_argument("run", metavar="RUN", help="its folder or name, or a log")
     parser.add_argument("--task", help="of a log with several: its place or its label")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
     parser.add_argument("--overwrite", action="store_true", help="replace files of the same names")
+    functions.add_compute(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON document")

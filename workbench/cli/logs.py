@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench import notices, wording
-from workbench.errors import InputError, StorageError
+from workbench.cli import common, functions
+from workbench.errors import InputError, StorageError, UnavailableError
+from workbench.kernels.kernel import LANGUAGES
 
 
 def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
@@ -23,23 +25,54 @@ def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
     flag("--convert", action="store_true", help="with --out: turn AutoTVM's format 0.1 into 0.2")
     flag("--only", metavar="KIND", help="with --out: keep autotvm, ansor or metaschedule records")
     flag("--overwrite", action="store_true", help="replace the file that --out or --csv names")
+    flag("--show", choices=["source", *LANGUAGES], help="print the fastest record's code instead")
+    flag("--task", help="with --show, of a log with several: its place or its label")
+    functions.add_compute(parser)
 
 
 def log(options: argparse.Namespace) -> int:
     """Says what a tuning log holds; merges, trims or converts logs."""
     try:
-        return _log(options)
+        return _show(options) if options.show else _log(options)
     except InputError as error:
         if error.field == "path":  # It is no flag, and the message names the file.
             raise StorageError(error.problem) from None
         raise
 
 
-def _log(options: argparse.Namespace) -> int:
-    from workbench.cli import common
-    from workbench.logs import writing
-    from workbench.runs import importing, rewriting, summary
+def _show(options: argparse.Namespace) -> int:
+    from workbench.runs import importing
 
+    if options.paths[1:] or options.out or options.csv or options.follow:
+        raise InputError("show", "takes one log, and no --out, --csv or --follow")
+    task = int(options.task) if options.task and options.task.isdecimal() else options.task
+    run = importing.open_any(options.paths[0], task=task, compute=functions.computes(options))
+    known = [one for one in run.tasks if one._has_code]
+    if not known:
+        raise UnavailableError(run.tasks[0]._lacks_code)
+    if run._source and len(known) > 1:
+        labels = ", ".join(one.label for one in known[:8]) + ", …" * (len(known) > 8)
+        raise InputError("task", f"this log has several; name one of {labels}")
+    timed = (trial for trial in run.trials if trial.ok and trial.task._has_code)
+    if (trial := run.best or min(timed, key=lambda one: one.seconds or 0, default=None)) is None:
+        notices.notify("It has no valid record to show.")
+        return 1
+    made = trial.kernel
+    text = made.source if options.show == "source" else made.text(options.show)
+    notices.notify(_printable(f"{trial.task.label}, {trial.result}. {made.note or ''}".strip()))
+    if options.json:
+        common.print_json({"task": trial.task.label, "seconds": trial.seconds, "source": text})
+    else:
+        print(text)
+    return 0
+
+
+def _log(options: argparse.Namespace) -> int:
+    from workbench.logs import writing
+    from workbench.runs import importing, logged_ansor, rewriting, summary
+
+    if options.task:
+        raise InputError("task", "goes with --show")
     path, *others = options.paths
     if options.csv:
         writing.free(options.csv, options.overwrite, "csv")
@@ -50,6 +83,8 @@ def _log(options: argparse.Namespace) -> int:
     elif others or any(how.values()):
         raise InputError("out", "is needed to merge logs, or with --best, --convert or --only")
     source = importing.Source(rewriting.file_of(path), options.follow)
+    if computes := functions.computes(options):
+        source.journal.give(logged_ansor.checked(computes))
     if options.follow:
         run, said = source.run(None), None
         source.follow()

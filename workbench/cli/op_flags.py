@@ -1,12 +1,13 @@
 """An op's fields as flags, and back."""
 
 import argparse
-import runpy
-import traceback
 from pathlib import Path
 
 from workbench import ops, wording
-from workbench.errors import InputError
+from workbench.cli import user_files
+from workbench.errors import CodeError, InputError
+from workbench.ops import functions
+from workbench.tasks import own
 
 
 def _flag(name: str) -> str:
@@ -53,23 +54,22 @@ def spelled(op: ops.Op) -> str:
     return " ".join(words)
 
 
-def load(word: str) -> str:
-    """Runs the file of `FILE.py:NAME`, which registers a user's op. Returns the name."""
+def load(word: str) -> object:
+    """Runs the file of `FILE.py:NAME`. Returns its function, or its registered op's name."""
     file, _, name = word.rpartition(":")
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise InputError("op", f"there is no file {path}")
     try:
-        defined = runpy.run_path(str(path))
-    except Exception as error:
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
-        ]
-        where = f"{path}, line {lines[-1]}" if lines else path
-        raise InputError("op", f"{where}: {type(error).__name__}: {error}") from None
-    name = getattr(defined.get(name), "name", name)
+        found = user_files.load(word)
+    except InputError as error:
+        # A registered op need not be a variable of its file.
+        if isinstance(error, CodeError) or not (
+            Path(file).expanduser().is_file() and name in ops.OPS
+        ):
+            raise InputError("op", error.problem) from None
+        return name
+    if functions.is_function(found) or own.is_tvm_task(found):
+        return found
+    name = getattr(found, "name", name)
     if name not in ops.OPS:
-        raise InputError(
-            "op", f"{path} does not register it: {wording.unknown('op', name, ops.OPS)}"
-        )
+        unknown = wording.unknown("op", name, ops.OPS)
+        raise InputError("op", f"it is no function, and {file} does not register it: {unknown}")
     return name

@@ -4,10 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workbench.cli import common, models
+from workbench.cli import common, functions, models
 from workbench.errors import InputError, StorageError
 from workbench.models import ModelTasks
-from workbench.runs import Run, failures, reader, summary
+from workbench.ops.functions import adopt, bare
+from workbench.runs import Run, failures, importing, reader, summary
 from workbench.runs.header import Budget
 from workbench.tuning import resuming, session
 
@@ -82,7 +83,8 @@ def resume(options: argparse.Namespace) -> int:
     """Go on with a saved run, trying no config twice. `tune --resume` is the same."""
     more = {"seconds": options.seconds, "trials": options.trials}
     try:
-        run = resuming.resume(options.run, gpus=common.chosen_gpus(options), **more)
+        run = importing.open_any(options.run, compute=_with_reference(options))
+        run = resuming.resume(run, gpus=common.chosen_gpus(options), **more)
     except InputError as error:
         raise (
             InputError("resume", error.problem) if error.field in ("run", "path") else error
@@ -90,11 +92,22 @@ def resume(options: argparse.Namespace) -> int:
     return _finish(run, options)
 
 
+def _with_reference(options: argparse.Namespace) -> list[Any] | None:
+    computes = functions.computes(options)
+    if options.reference is None:
+        return computes
+    if computes is None:
+        raise InputError("reference", "goes with --compute")
+    reference = functions.loaded(options.reference, "reference")
+    args = reader.read_header(reader.find_folder(options.run)).tasks[0].args
+    return [adopt(bare(one), args, reference) for one in computes]
+
+
 def _finish(run: Run, options: argparse.Namespace) -> int:
     checking = (
         "the model; interrupt again to skip that"
         if run.model
-        else "the fastest kernel against numpy"
+        else f"the fastest kernel against {summary.reference(run)}"
     )
     _see_out(run, f"Stopped. Checking {checking}.")
     if options.json:
@@ -132,8 +145,10 @@ def report(options: argparse.Namespace) -> int:
     from workbench.charts.report import report as write
 
     try:
-        run = reader.open_run(options.run)
+        run = reader.open_run(options.run, functions.computes(options) or ())
     except InputError as error:
+        if error.field != "path":
+            raise
         raise StorageError(error.problem) from None  # It is no flag, so none is named.
     try:
         print(write(run, options.out, overwrite=options.overwrite))

@@ -7,8 +7,10 @@ from typing import Any
 from workbench.models import ModelTasks
 from workbench.ops import Op
 from workbench.runs import Run, replay
+from workbench.runs.logged_ansor import LoggedAnsorTask
 from workbench.space.conditions import Between
 from workbench.tasks import Task
+from workbench.widgets import naming
 from workbench.widgets.selection import Selection
 from workbench.widgets.state import State
 
@@ -29,8 +31,8 @@ def for_op(op: Op) -> list[str]:
     return [f"op = wb.ops.{op!r}"]
 
 
-def for_tasks(op: Op, target: str) -> list[str]:
-    return [*for_op(op), f"tasks = wb.extract(op, {target!r})"]
+def for_tasks(op: Op, target: str, more: str = "") -> list[str]:
+    return [*for_op(op), f"tasks = wb.extract(op, {target!r}{more})"]
 
 
 def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object]) -> list[str]:
@@ -40,12 +42,23 @@ def for_tuning(target: str, chosen: Sequence[Task], options: Mapping[str, object
     return [f"run = {call}{_arguments(options)})  # returns at once", "run.wait().best"]
 
 
-def opening(run: Run) -> str:
+def _compute(run: Run) -> str:
+    """The argument that gives a run or Ansor's log its code back."""
+    logged = [task.real for task in run.tasks if isinstance(task, LoggedAnsorTask)]
+    given: Sequence[Task] = logged or [task for task in run.tasks if task.code and task._has_code]
+    spelled = (f"wb.ops.{t.op!r}" if t.op else naming.of_task(t.name) or "function" for t in given)
+    names = list(dict.fromkeys(spelled))
+    listed = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    return f", compute={listed}" if names else ""
+
+
+def opening(run: Run, with_code: bool = False) -> str:
+    more = _compute(run) if with_code else ""
     if run._source:
         task = "" if run._only is None else f", task={run._only}"
-        opened = f"wb.open({str(run._source.journal.path)!r}{task})"
+        opened = f"wb.open({str(run._source.journal.path)!r}{task}{more})"
     else:
-        opened = f"wb.open({str(run.folder)!r})"
+        opened = f"wb.open({str(run.folder)!r}{more})"
     if run.playback is None:
         return opened
     names: dict[object, str] = {folder: repr(name) for name, folder in replay.shipped().items()}
@@ -61,6 +74,8 @@ def _task(run: Run | None, task: Task) -> str:
 
 
 def kernel(run: Run | None, selection: Selection) -> str:
+    if selection.record is not None:
+        return f"shown.trials[{selection.trial}].kernel"
     return f"{_task(run, selection.task)}.kernel({selection.index}, check=False)"
 
 
@@ -95,12 +110,16 @@ def script(
     run, selection = state.run, state.selection
     paragraphs = [["import workbench as wb"], tasks]
     if run:
-        paragraphs.append(["# The run that is shown", f"shown = {opening(run)}", *_selected(state)])
+        paragraphs.append(
+            ["# The run that is shown", f"shown = {opening(run, True)}", *_selected(state)]
+        )
     if selection and (run or tasks):
         lines = ["# The selected config", f"task = {_task(run, selection.task)}"]
         if run and selection.trial is not None:
             lines.append(f"trial = shown.trials[{selection.trial}]")
-        if selection.task._has_code:
+        if selection.record is not None:
+            lines += ["kernel = trial.kernel", "print(kernel.source)"]
+        elif selection.task._has_code:
             config = selection.index
             named = (
                 repr(dict(state.config or {})) if state.shows_log and config is not None else config

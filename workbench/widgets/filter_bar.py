@@ -50,16 +50,15 @@ class FilterBar:
         return self._state.filter.within(self._state.frame_of(self._state.task))
 
     def _starters(self) -> Html | None:
-        if (task := self._state.task) is None or self._state.shows_log:
+        if (task := self._state.task) is None or self._state.shows_log or not task._has_code:
             return None
         try:
             size = Region.of(task.space, self._within()).space.size
         except InputError:
             size = 0
         free = 0 < size < task.space.size and not self._state.busy
-        title = (
-            f"Searches {size:,} of the {wording.count(task.space.size, 'config')} of {task.name}"
-        )
+        whole = wording.count(task.space.size, "config")
+        title = f"Searches {wording.number(size)} of the {whole} of {task.name}"
         survey = controls.button("Survey here", "survey", title=title, enabled=free)
         tune = controls.button("Tune only here", "tune", title=title, enabled=free)
         return join(tune, survey if task.target.is_gpu else None)

@@ -13,6 +13,7 @@ from workbench.ops.declaring import Field as OpField
 from workbench.ops.windowed import Windowed
 from workbench.targets import named, presets
 from workbench.widgets import controls, parts
+from workbench.widgets.function_form import FunctionForm, Own
 from workbench.widgets.model_form import Given, ModelForm
 
 _CUSTOM, _OTHER, _MODEL = "custom", "other", "a whole model"
@@ -48,20 +49,22 @@ def _first(kind: type[ops.Op]) -> ops.Op:
 
 
 class Form:
-    """`op` is None for as long as a field is wrong, and while the form is on a `model`.
+    """`op` is None while a field is wrong, and while the form is on a `model` or on `own`.
 
     `on_change` is called after every edit.
     """
 
     def __init__(
-        self, subject: ops.Op | Given | None, target: str, on_change: Callable[[], None]
+        self, subject: ops.Op | Given | Own | None, target: str, on_change: Callable[[], None]
     ) -> None:
         self.op: ops.Op | None = None
         self._given = subject if isinstance(subject, Given) else Given()
         self._on_change = on_change
         self._filling = False
         self._kinds = dict(ops.OPS)
-        self._kind = parts.Field("op", ipywidgets.Dropdown(options=[*self._kinds, _MODEL]), 150)
+        self._own = FunctionForm(subject, self.set) if isinstance(subject, Own) else None
+        menu = ipywidgets.Dropdown(options=self._menu())
+        self._kind = parts.Field("op", menu, 260 if self._own else 150)
         self._preset = parts.Field("preset", ipywidgets.Dropdown(), 190)
         self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
@@ -73,8 +76,8 @@ class Form:
         choosers = (self._kind, self._preset, self._target, self._target_text)
         self.top = parts.row(*(field.widget for field in choosers), cls="wb-fields")
         self.widget = parts.column(self.top, self._shapes, self._advice)
-        if isinstance(subject, Given):
-            self._kind.control.value = _MODEL
+        if isinstance(subject, Given | Own):
+            self._kind.control.value = self._menu()[0] if self._own else _MODEL
             self._fill(None, target)
         else:
             self._fill(subject or ops.PRESETS[_FIRST_PRESET], target)
@@ -82,6 +85,10 @@ class Form:
         self._watch(self._preset, lambda: self.set(ops.PRESETS.get(self._preset.value)))
         for field in (self._target, self._target_text):
             self._watch(field, self.set)
+
+    def _menu(self) -> list[str]:
+        own = [f"{self._own.name}, your function"] if self._own else []
+        return [*own, *self._kinds, _MODEL]
 
     def _watch(self, field: parts.Field, action: Callable[[], None]) -> None:
         parts.on_change(field.control, lambda: None if self._filling else action())
@@ -99,9 +106,13 @@ class Form:
         return self._model_form if self._kind.value == _MODEL else None
 
     @property
+    def own(self) -> FunctionForm | None:
+        return self._own if self._kind.control.index == 0 else None
+
+    @property
     def _fields(self) -> dict[str, parts.Field]:
         """Made on first use, since every widget slows the panel's first paint."""
-        if self.model:
+        if self.model or self.own:
             return {}
         kind = self._kinds[self._kind.value]
         if kind not in self._made:
@@ -136,14 +147,14 @@ class Form:
                 if not listed:
                     self._target_text.control.value = target
             parts.set_visible(self._target_text.widget, self._target.value == _OTHER)
-            parts.set_visible(self._preset.widget, not self.model)
+            parts.set_visible(self._preset.widget, not (self.model or self.own))
             self._read()
         finally:
             self._filling = False
 
     def _write(self, op: ops.Op) -> None:
         self._kinds |= ops.OPS | {op.name: type(op)}
-        self._kind.control.options = [*self._kinds, _MODEL]
+        self._kind.control.options = self._menu()
         self._kind.control.value = op.name
         for field in op.fields():
             if field.name in self._fields:
@@ -160,6 +171,10 @@ class Form:
         self.op, unreadable = None, False
         if self.model:
             self._shapes.children = [self.model.widget]
+            return
+        if self.own:
+            self._shapes.children = self.own.widgets
+            self.own.read()
             return
         kind = self._kinds[self._kind.value]
         for field in (field for field in kind.fields() if field.name in fields):
@@ -180,7 +195,7 @@ class Form:
 
     def complain(self, error: InputError) -> bool:
         """Shows the error beside its field, if that is one of this form's."""
-        if self.model and self.model.complain(error):
+        if (part := self.model or self.own) and part.complain(error):
             return True
         target = self._target_text if self._target.value == _OTHER else self._target
         field = {**self._fields, "target": target}.get(error.field)

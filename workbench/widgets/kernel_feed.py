@@ -45,19 +45,20 @@ class Arrival:
 class KernelFeed:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.now: Arrival | None = None
+        self._key: object = None
         self._on_change = on_change
         self._reading = Latest(self._arrived, self._failed, self._wait)
 
     def ask(self, selection: Selection | None, wanted: bool = True) -> None:
         """Generating code takes a core for a moment, so it waits until the code is `wanted`."""
-        if selection and self.now and selection.key == (self.now.task, self.now.index):
+        if selection and self.now and selection.key == self._key:
             return
         self._reading.cancel()
         self.now = None
         if selection is None or not wanted:
             return
-        task, index = selection.key
-        config = None if index is None else task.space[index]
+        task, index, self._key = selection.task, selection.index, selection.key
+        config = None if index is None else selection.record or task.space[index]
         arrival = self.now = Arrival(task, index, kernel=reading.remembered(task, config))
         if arrival.kernel:
             arrival.problem = arrival.kernel.problem

@@ -9,6 +9,7 @@ from workbench.markup import Html, join, tag
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import shown_factor, spelled
 from workbench.space.region import dials
+from workbench.space.sketch_space import SketchSpace
 from workbench.widgets import controls
 
 _SHORT = {"virtual thread": "virtual"}
@@ -21,18 +22,30 @@ def _factors(knob: Knob, level: int) -> frozenset[int]:
 
 def html(space: Space, config: Config) -> Html:
     tables = []
-    knobs = [knob for knob in space.knobs if knob.name in config]
-    for levels, alike in itertools.groupby(knobs, lambda k: k.parts if k.kind == "split" else None):
+    used = config.keys() - space.unused(config)
+    knobs = [knob for knob in space.knobs if knob.name in used]
+    named = ""
+    for (stage, levels), alike in itertools.groupby(knobs, lambda knob: _group(space, knob)):
         names = (tag("th", _SHORT.get(part, part), title=part) for part in levels or ())
         head = tag("tr", tag("th"), *names) if levels else None
-        rows = (_row(knob, config[knob.name]) for knob in alike)
+        rows = (_row(knob, config[knob.name], stage) for knob in alike)
+        title = tag("caption", f"loops of {stage}") if stage not in ("", named) else None
+        named = stage
         cls = "wb-knobs wb-splits" if levels else "wb-knobs"
-        tables.append(tag("table", tag("tbody", head, *rows), cls=cls))
+        tables.append(tag("table", title, tag("tbody", head, *rows), cls=cls))
     return join(*tables)
 
 
-def _row(knob: Knob, value: Any) -> Html:
-    name = tag("td", knob.name, title=f"{knob.name} = {spelled(value)}: {knob.meaning}")
+def _group(space: Space, knob: Knob) -> tuple[str, tuple[str, ...] | None]:
+    """Ansor's splits stand under their stage's name, for which their rows have no room."""
+    if knob.kind != "split":
+        return "", None
+    return knob.name.rpartition(".")[0] if isinstance(space, SketchSpace) else "", knob.parts
+
+
+def _row(knob: Knob, value: Any, stage: str) -> Html:
+    short = knob.name.removeprefix(f"{stage}.")
+    name = tag("td", short, title=f"{knob.name} = {spelled(value)}: {knob.meaning}")
     if knob.kind != "split":
         options = {str(i): knob.explain(choice) for i, choice in enumerate(knob.choices)}
         chosen = str(knob.choices.index(value)) if value in knob.choices else ""

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench import ignoring, wording
-from workbench.logs.record import AUTOTVM
+from workbench.logs.record import ANSOR, AUTOTVM
 from workbench.markup import Html, join, tag
 from workbench.runs import Run
 from workbench.runs.importing import Source
 from workbench.runs.journal import Group
-from workbench.widgets import controls, parts
+from workbench.widgets import code, controls, parts
 from workbench.widgets.latest import Latest
 from workbench.widgets.state import State
 
@@ -40,7 +40,9 @@ class LogBar:
         if run and source and self._drawn != (stamp := (run, run._version, subject)):
             self._drawn = stamp
             about = _about(run) if len(source.journal.groups) > 1 else None
-            self._bar.show(self._controls(run, source), about, _problems(source))
+            self._bar.show(
+                self._controls(run, source), about, _without_code(run), _problems(source)
+            )
 
     def _controls(self, run: Run, source: Source) -> Html:
         if len(groups := source.journal.groups) == 1:
@@ -103,6 +105,14 @@ def _about(run: Run) -> Html:
     assert run._source is not None
     task = run._source.journal.groups[run._only or 0].task
     return parts.muted(f"{task.label}: {task.workload} · {task.target}")
+
+
+def _without_code(run: Run) -> Html | None:
+    assert run._source is not None
+    if ANSOR not in run._source.journal.formats or any(task._has_code for task in run.tasks):
+        return None
+    call = tag("code", f"{code.opening(run).removesuffix(')')}, compute=function_or_op)")
+    return tag("p", "Ansor's log holds no compute. For its kernels: ", call, cls="wb-muted")
 
 
 def _problems(source: Source) -> Html | None:

@@ -1,25 +1,28 @@
 """The whole workbench: the form, the tasks, the Tune button and the views."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets
 
-from workbench import wording
+from workbench import notices, wording
 from workbench.engine import client
 from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.kernels import Kernel
 from workbench.markup import tag
 from workbench.models import ModelTasks, sources
-from workbench.ops import Op
-from workbench.runs import Run, Trial, reader, replay
+from workbench.ops import Op, functions
+from workbench.runs import Run, Trial, importing, reader, replay
 from workbench.targets import presets, spelling
 from workbench.targets.device import local_devices
-from workbench.tasks import Task, extract, extraction, resolving
-from workbench.tasks.task import DEFAULT_SAMPLES
-from workbench.tuning import session
+from workbench.tasks import Task, extract, extraction, own, resolving
+from workbench.tasks.ansor_task import AnsorTask
+from workbench.tasks.task import ANSOR, AUTOTVM_TUNERS, DEFAULT_SAMPLES
+from workbench.tuning import TUNERS, session
+from workbench.tuning.options import tuner_named
 from workbench.widgets import code, parts, task_notes
 from workbench.widgets.form import Form
+from workbench.widgets.function_form import Own
 from workbench.widgets.latest import Latest
 from workbench.widgets.model_form import Given, ModelForm
 from workbench.widgets.run_view import RunView
@@ -31,8 +34,19 @@ _ASK_FOR_MODEL = "Type the path of an ONNX file and press Enter, or upload one."
 _SURVEY_HELP = f"Compiles random configs, with no GPU: as many as trials, or {DEFAULT_SAMPLES}"
 
 
+def _with_code(run: Run, function: functions.Function) -> Run:
+    """A run of an earlier edit of the function opens as it is, with no code."""
+    if run.running or (path := run.folder or run.log) is None:
+        return run
+    try:
+        with notices.muted():
+            return importing.open_any(path, compute=function)
+    except InputError:
+        return run
+
+
 class Workbench:
-    """The panel. It opens on `op`, which may be a model as in `extract`, and on `target`."""
+    """The panel. It opens on `op`, which may be a model or a function, as in `extract`."""
 
     def __init__(
         self,
@@ -41,8 +55,19 @@ class Workbench:
         *,
         shapes: Mapping[str, Any] | None = None,
         params: Mapping[str, Any] | None = None,
+        args: Sequence[Any] | None = None,
+        reference: Callable[..., Any] | None = None,
+        tuner: str = "fast",
     ) -> None:
-        if sources.is_model(op):
+        tuner = tuner_named(tuner)
+        if own.is_tvm_task(op) or (functions.is_function(op) and not sources.is_model(op)):
+            target = target or (str(op.target) if own.is_tvm_task(op) else None)
+            op = Own(op, args, reference)
+        elif args is not None or reference is not None:
+            raise InputError(
+                "reference" if args is None else "args", "needs a function of your own"
+            )
+        elif sources.is_model(op):
             op = Given(op, shapes, params)
         elif op is not None:
             extraction.check_op(op)
@@ -51,13 +76,14 @@ class Workbench:
         self._tune_when_ready = self._listing = False
         self._form = Form(op, spelling.text_of(target or resolving.default_target()), self._edited)
         self._extraction = Latest(self._extracted, self._refuse, self._remark)
+        self._reopening = Latest(self._show_opened, self._complain, self._remark)
         self._view = RunView(
             self._update_buttons, self._start_within, self._code, self._open, self._to_form
         )
         self._figures, self._waiting = parts.Text(), parts.Text("wb-muted")
         self._message = parts.Text()
         self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
-        self._tuning = TuningForm(self._view.refresh)
+        self._tuning = TuningForm(tuner, self._view.refresh, self._edited)
         self._tune = parts.button("Tune", self._press_tune, icon="play", button_style="primary")
         self._stop = parts.button("Stop", self._press_stop, icon="stop")
         self._survey = parts.button(
@@ -89,7 +115,7 @@ class Workbench:
 
     @property
     def op(self) -> Op | None:
-        """The op in the form, or None for a model and while a field is wrong."""
+        """The op in the form, or None for a model, for a function and while a field is wrong."""
         return self._form.op
 
     @property
@@ -141,7 +167,14 @@ class Workbench:
         self._view.state.subject = (op, target) if op else None
         self._view.state.implementations = ()
         if self._form.model:
+            self._tuning.offer(AUTOTVM_TUNERS)
             self._read_model(self._form.model, target)
+            return
+        ansor = self._tuning.wants_ansor
+        if function := self._form.own and self._form.own.function:
+            self._figures.show()
+            self._set_tasks(None)
+            self._extraction.request(lambda: self._adopt(function, target, ansor), _TYPING_PAUSE)
             return
         if op is None:
             self._figures.show(tag("span", "Correct the field above to go on.", cls="wb-muted"))
@@ -149,8 +182,9 @@ class Workbench:
             return
         output = f"{wording.shape(op.output_shape)} {op.output_dtype}"
         self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
+        self._tuning.offer(list(TUNERS))
         self._set_tasks(None)
-        self._extraction.request(lambda: self._extract(op, target), delay=_TYPING_PAUSE)
+        self._extraction.request(lambda: self._extract(op, target, ansor), delay=_TYPING_PAUSE)
 
     def _read_model(self, model: ModelForm, target: str) -> None:
         self._figures.show(parts.muted(_ASK_FOR_MODEL) if model.is_empty else None)
@@ -158,17 +192,26 @@ class Workbench:
         if not model.is_empty:
             self._extraction.request(model.job(target), delay=_TYPING_PAUSE)
 
-    def _extract(self, op: Op, target: str) -> list[Task]:
+    def _extract(self, op: Op, target: str, ansor: bool) -> list[Task]:
         """An op with no task may still have an implementation to bench."""
         found = extraction.implementations(op, target)
         with parts.LOCK:
             if self._view.state.subject == (op, target):
                 self._view.state.implementations = found
-        return extract(op, target)
+        return [own.of_op(op, target)] if ansor else extract(op, target)
+
+    def _adopt(self, function: functions.Function, target: str, ansor: bool) -> list[Task]:
+        """Only calling it tells a template, which takes every tuner, from a TE function."""
+        task = own.of_function(function, target)
+        with parts.LOCK:
+            if self._form.own and self._form.own.function is function:
+                self._tuning.offer(task.tuners)
+        return [own.for_ansor(task) if ansor else task]
 
     def _set_tasks(self, tasks: list[Task] | None) -> None:
         self._tasks = tasks
         whose = "the model's layers" if self._form.model else "this op's tasks"
+        whose = "the function's task" if self._form.own else whose
         self._waiting.show(f"Asking TVM for {whose}…" if tasks is None else None)
         options = [
             (f"{task.name} · {wording.count(task.space.size, 'config')}", place)
@@ -188,6 +231,9 @@ class Workbench:
         if isinstance(tasks, ModelTasks):
             self._figures.show(tag("b", tasks._outline), f" · {tasks._summary}")
             self._view.layers.measure(tasks)
+        elif self._form.own:
+            against = f"checked against {tasks[0]._checked_against}"
+            self._figures.show(tag("b", wording.flop(tasks[0].flop)), f" · {against}")
         self._set_tasks(tasks)
         if self._tune_when_ready:
             self._press_tune()
@@ -214,9 +260,10 @@ class Workbench:
         self._stop.disabled = not busy
         state = self._view.state
         self._bench.disabled = busy or not (state.implementations or self._tasks is None)
-        parts.set_visible(self._bench, not self._form.model)
+        parts.set_visible(self._bench, not (self._form.model or self._form.own))
         noted = [] if self._form.model else self._chosen
-        self._notes.show(task_notes.html(self.op, noted, state.implementations))
+        others = () if self._tuning.wants_ansor else state.implementations
+        self._notes.show(task_notes.html(self.op, noted, others))
         parts.set_visible(self._survey, any(task.target.is_gpu for task in self.tasks))
 
     def _code(self) -> tuple[list[str], list[str]]:
@@ -230,7 +277,10 @@ class Workbench:
             tuning = []
         if self._form.model:
             return self._form.model.code(target), tuning
-        return code.for_tasks(op, target) if op else [], tuning
+        tuner = f", tuner={ANSOR!r}" if self._tuning.wants_ansor else ""
+        if self._form.own:
+            return self._form.own.code(target, tuner), tuning
+        return code.for_tasks(op, target, tuner) if op else [], tuning
 
     def _press_tune(self) -> None:
         self._remark(None)
@@ -259,7 +309,10 @@ class Workbench:
                 lambda given: task.survey(given.get("trials", DEFAULT_SAMPLES), within=within)
             )
         else:
-            self._start(lambda given: task.tune(within=within, **given))
+            # The knobs in `within` are this task's, whatever the form has moved on to.
+            alike = isinstance(task, AnsorTask) == self._tuning.wants_ansor
+            tuner = {} if alike else {"tuner": task.tuners[0]}
+            self._start(lambda given: task.tune(within=within, **given | tuner))
 
     def _start(self, begin: Callable[[dict[str, Any]], Run]) -> None:
         self._remark(None)
@@ -296,15 +349,27 @@ class Workbench:
 
     def _open(self, run: Run) -> None:
         """Shows a saved run, and sets the form to its op and target."""
+        self._reopening.cancel()
+        function = self._form.own and self._form.own.function
+        if function and any(task.name == function.name for task in run.tasks):
+            self._reopening.request(lambda: _with_code(run, function))
+        else:
+            self._show_opened(run)
+
+    def _show_opened(self, run: Run) -> None:
+        task = run.tasks[0]
         if run._source:
             self._view.show_run(run)
-        elif run.model or run.tasks[0].op is None:
+        elif run.model or not (task.op or (task._function and self._form.own)):
             self._view.show_beside_form(run)
         else:
             self._view.show_run(run, form_will_follow=True)
             self._to_form(run)
 
     def _to_form(self, run: Run) -> None:
+        self._tuning.want_ansor(run._header.is_ansor)
+        if self._form.own and run.tasks[0]._function:
+            self._form.own.write(run.tasks[0].args)
         self._form.set(run.tasks[0].op, resolving.name_of(run.tasks[0].target))
 
     def _show_cuda(self) -> None:
@@ -315,10 +380,9 @@ class Workbench:
         self._view.open_tab("Kernel")
 
     def __repr__(self) -> str:
-        model = self._form.model
-        return (
-            f"<Workbench: {(model.path or 'a model') if model else self.op} on {self._form.target}>"
-        )
+        model, mine = self._form.model, self._form.own
+        what = (model.path or "a model") if model else mine.function if mine else self.op
+        return f"<Workbench: {what} on {self._form.target}>"
 
     def _ipython_display_(self, **_: Any) -> None:
         self._view.snapshots.display(self._widget)

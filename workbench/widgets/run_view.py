@@ -9,6 +9,7 @@ from workbench.models import ModelTasks
 from workbench.runs import Run
 from workbench.runs.filtering import Filter
 from workbench.tasks import Task
+from workbench.tasks.ansor_task import AnsorTask
 from workbench.widgets import code, parts, watching
 from workbench.widgets.kernel_feed import KernelFeed
 from workbench.widgets.layer_table import LayerTable
@@ -30,6 +31,11 @@ from workbench.widgets.side import Side
 from workbench.widgets.snapshot import Snapshots
 from workbench.widgets.state import State
 from workbench.widgets.status import Status
+
+
+def _subject_of(task: Task, model: object) -> tuple[object, ...]:
+    """A run is of the form's subject if these are equal. Ansor's task is another subject."""
+    return model or task.op or task._identity, task.target.tvm, isinstance(task, AnsorTask)
 
 
 class RunView:
@@ -119,8 +125,8 @@ class RunView:
         """Selects their untuned kernel, unless they only lead back to the run that is shown."""
         self.state.tasks = tasks
         if tasks:
-            what = tasks._outline if isinstance(tasks, ModelTasks) else tasks[0].op
-            self._subject = what, tasks[0].target.tvm
+            outline = tasks._outline if isinstance(tasks, ModelTasks) else None
+            self._subject = _subject_of(tasks[0], outline)
             self._subject_of_run = self._subject_of_run or self._subject
         self._settle_run()
         if self.state.run is None or (picked and self._run_fits_form and not self.state.shows_log):
@@ -140,7 +146,7 @@ class RunView:
 
     def show_beside_form(self, run: Run) -> None:
         """It stays until the form changes."""
-        same = (run._header.model, run.tasks[0].target.tvm) == self._subject
+        same = _subject_of(run.tasks[0], run._header.model) == self._subject
         self._unlike_form = None if same else run
         self.show_run(run)
 
@@ -192,7 +198,7 @@ class RunView:
             state.selection = Selection.of(leader) if wanted else state.selection
         elif state.shows_log and (trial := state.trial):  # As it grows, it renumbers its configs.
             turned = state.selection.turned if state.selection else None
-            state.selection = Selection(trial.task, trial.config.index, trial.number, turned)
+            state.selection = Selection.of(trial, turned)
         state.feed.ask(state.selection, page.needs_kernel or self._side_needs_kernel())
         page.draw()
         parts.set_class(self._body, "wb-wide", not page.has_side)

@@ -1,9 +1,11 @@
 """The one config that every view looks at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workbench.runs import Trial
+from workbench.runs.logged_ansor import LoggedAnsorTask
 from workbench.runs.logged_task import LoggedTask
+from workbench.space import Config
 from workbench.tasks import Task
 
 
@@ -15,14 +17,18 @@ class Selection:
     index: int | None = None
     trial: int | None = None  # The trial that tried it, if one did.
     turned: str | None = None  # The knob or factor that was turned by hand to get here.
+    # In Ansor's log, records with the same knob values may differ in their other steps.
+    record: Config | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, trial: Trial) -> "Selection":
-        return cls(trial.task, trial.config.index, trial.number)
+    def of(cls, trial: Trial, turned: str | None = None) -> "Selection":
+        record = trial.config if isinstance(trial.task, LoggedAnsorTask) else None
+        return cls(trial.task, trial.config.index, trial.number, turned, record)
 
     @property
-    def key(self) -> tuple[Task, int | None]:
-        return self.task, self.index
+    def key(self) -> tuple[object, ...]:
+        """Selections with equal keys have one kernel."""
+        return self.task, self.index, None if self.record is None else self.trial
 
     @property
     def title(self) -> str:
@@ -30,4 +36,7 @@ class Selection:
             return f"Trial {self.trial:,}"
         if self.index is not None and isinstance(self.task, LoggedTask):
             return "Not in the log"
-        return "Untuned" if self.index is None else f"Config {self.index}"
+        if self.index is None:
+            return "Untuned"
+        digits = str(self.index)
+        return f"Config {digits if len(digits) <= 13 else f'{digits[:4]}…{digits[-6:]}'}"

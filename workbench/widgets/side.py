@@ -9,8 +9,9 @@ from workbench.markup import Html, join, table, tag
 from workbench.runs import Run, Trial, summary
 from workbench.space import Config
 from workbench.targets.device import local_devices
+from workbench.tasks.ansor_task import AnsorTask
 from workbench.tuning import by_hand
-from workbench.widgets import controls, knob_turner, parts
+from workbench.widgets import controls, dice, knob_turner, parts
 from workbench.widgets.kernel_feed import Arrival
 from workbench.widgets.latest import Latest
 from workbench.widgets.parts import muted, note
@@ -24,6 +25,8 @@ class Side:
         self._body = parts.Clickable(self._act, "wb-side-body")
         self.widget = parts.column(self._body, cls="wb-side")
         self._mending = Latest(self._mended, self._not_mended, lambda text: None)
+        self._dice = Latest(state.select, self._say, lambda text: None)
+        self._drawn: Selection | None = None
         self._mended_for: Arrival | None = None
         self._offer: Config | str | None = None  # The nearest valid config, or why there is none.
         self._measuring = False
@@ -33,6 +36,9 @@ class Side:
     def draw(self, tab: str) -> None:
         state, self._tab = self._state, tab
         selection, trial, arrival = state.selection, state.trial, state.feed.now
+        if selection != self._drawn:
+            self._dice.cancel()
+            self._drawn, self._message = selection, None
         if selection is None:
             self._body.show()
             return
@@ -43,18 +49,20 @@ class Side:
         title = " · its layer's best" if state.run and state.run.model else " · the best"
         config, message = self._state.config, self._message
         occupied = self._measuring or state.in_model_run
+        has_code = selection.task._has_code
+        # With no schedule there are no decisions, and so no knobs to start from.
+        knobless = selection.index is None and isinstance(selection.task, AnsorTask) and has_code
         buttons = [
+            controls.button("A random schedule", "random") if knobless else None,
             controls.button(
                 "Measuring…" if self._measuring else "Measure this",
                 "measure",
                 title="Times this config, and adds it to the run as a trial",
                 enabled=not (occupied or config is None or (arrival and arrival.problem)),
             )
-            if not state.shows_log
+            if has_code and not (state.shows_log or knobless)
             else None,
-            controls.button("Read its code", "read")
-            if tab != "Kernel" and selection.task._has_code
-            else None,
+            controls.button("Read its code", "read") if tab != "Kernel" and has_code else None,
             controls.button("Best", "follow", title="Back to the best trial")
             if leader and not state.following and not is_best
             else None,
@@ -70,6 +78,11 @@ class Side:
             _compiled_here(arrival) if state.shows_log else None,
             muted(arrival.waiting_for) if arrival and arrival.busy else None,
         )
+
+    def _say(self, what: object) -> None:
+        if self._state.selection:
+            self._message = self._state.selection, str(what)
+            self.draw(self._tab)
 
     def _problem(self, arrival: Arrival | None, trial: Trial | None) -> Html | None:
         if arrival is None or arrival.problem is None:
@@ -120,6 +133,9 @@ class Side:
             arguments = state.run, selection, selection.task.space.closest(config)
             threading.Thread(target=self._measure, args=arguments, daemon=True).start()
             self.draw(self._tab)
+        elif key == "random":
+            self._say(dice.LOOKING)
+            self._dice.request(lambda: dice.random_valid(selection.task))
         elif key == "read":
             state.open_tab("Kernel")
         elif key == "follow":
@@ -147,6 +163,8 @@ class Side:
 def result(selection: Selection, trial: Trial | None) -> Html:
     if trial is None:
         untuned = selection.index is None
+        if untuned and isinstance(selection.task, AnsorTask):
+            return tag("p", "With no schedule from Ansor.")
         return tag("p", "What TVM builds with no tuning log." if untuned else "Not measured.")
     if trial.failed:
         return note(trial.result[0].upper() + trial.result[1:])
@@ -157,10 +175,11 @@ def result(selection: Selection, trial: Trial | None) -> Html:
     line = tag("p", tag("b", trial.result), spread, speed)
     if trial.timing.timer == "log":
         return join(line, muted(f"From line {trial.config.payload['line']:,} of the log"))
-    if trial.op_timing is None:
-        return line
+    checked = f"✓ matches {trial.task._checked_against}"
+    if trial.op_timing is None or trial.task.op is None:
+        return join(line, muted(checked) if trial.verified else None)
     whole = wording.duration(trial.op_timing.seconds)
-    return join(line, muted(f"✓ matches numpy · whole op {whole}"))
+    return join(line, muted(f"{checked} · whole op {whole}"))
 
 
 def _compiled_here(arrival: Arrival | None) -> Html | None:

@@ -53,7 +53,7 @@ class _Standalone:
             if survey:
                 self.view.show_run(task.survey(within=within))
             else:
-                tuner = tuned.tuner if tuned else "fast"
+                tuner = tuned.tuner if tuned else None
                 self.view.show_run(task.tune(tuner=tuner, within=within, **budget))
         except WorkbenchError as error:
             self._message.show(parts.note(str(error)))

@@ -10,6 +10,7 @@ import anywidget
 from workbench import notices
 from workbench.charts import report
 from workbench.errors import InputError, WorkbenchError
+from workbench.kernels import highlight
 from workbench.markup import Html, join, tag
 from workbench.runs import Run, replay, summary
 from workbench.tuning import resuming
@@ -49,6 +50,7 @@ class Status:
         self._lines.show(
             run and lines(run, self._buttons(run)),
             parts.note(_OTHER_SUBJECT) if run and not fits_form else None,
+            _without_code(run) if run else None,
             parts.note(said[1]) if said and said[0] is run else None,
         )
         parts.set_visible(self.widget, run is not None)
@@ -62,7 +64,7 @@ class Status:
         ended, tried = run._idle.is_set() and not self._state.busy, bool(run._history.trials)
         best = run._history.best
         offered = {
-            "Resume": ended and resuming.obstacle(run) is None,
+            "Resume": ended and resuming.obstacle(run) is None and run.tasks[0]._has_code,
             "Replay": ended and tried and not run.is_recording,
             "End the replay": _original(run) is not None,
             "Export": ended and best is not None and best.task._has_code and not run.model,
@@ -110,6 +112,21 @@ class Status:
         assert self._download is not None
         page = report.html(run).encode()
         parts.locked(self._download.send, {"name": f"{_name(run)}.html"}, [page])
+
+
+def _without_code(run: Run) -> Html | None:
+    task = run.tasks[0]
+    if run._source or task._has_code:
+        return None
+    how = join(
+        f"A run holds no code. For its kernels, give it {task.name} as it was tuned: ",
+        tag("code", f"wb.open({str(run.folder)!r}, compute=function)"),
+    )
+    source = task.code and task.code.source
+    folded = tag("summary", "The source that was tuned"), highlight.listing(source or "", "python")
+    return join(
+        tag("p", how, cls="wb-note"), tag("details", *folded, cls="wb-own") if source else None
+    )
 
 
 def _name(run: Run) -> str:

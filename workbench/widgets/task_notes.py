@@ -9,7 +9,7 @@ from workbench.tasks import Implementation, Task
 
 
 def html(op: Op | None, chosen: Sequence[Task], found: Sequence[Implementation]) -> Html:
-    lines = [(task.name, f": {task.note}") for task in chosen if task.note and op]
+    lines = [(task.name, f": {task.note}") for task in chosen if task.note]
     others = [one for one in found if not one.task]
     # Whoever picks a narrow type is looking for the tensor cores.
     if op and op.dtype != "float32" and not any(o.task and "tensorcore" in o.name for o in found):

@@ -1,27 +1,63 @@
 """The tuner and the budget, as fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets
 
 from workbench.errors import InputError
 from workbench.runs.header import Budget
+from workbench.tasks.task import ANSOR
 from workbench.tuning import TUNERS
 from workbench.widgets import parts
 
 
+def _entries(tuners: Sequence[str]) -> list[tuple[str, str]]:
+    return [(f"{name}: {TUNERS[name]}", name) for name in tuners]
+
+
 class TuningForm:
-    def __init__(self, on_change: Callable[[], None]) -> None:
-        tuners = [(f"{name}: {description}", name) for name, description in TUNERS.items()]
+    """`on_switch` is called in place of `on_change` when the user goes to Ansor or from it."""
+
+    def __init__(
+        self, tuner: str, on_change: Callable[[], None], on_switch: Callable[[], None]
+    ) -> None:
+        self._wanted, self._offered = tuner, list(TUNERS)
+        self._on_change, self._on_switch = on_change, on_switch
+        self._filling = False
+        self._menu = ipywidgets.Dropdown(options=_entries(self._offered), value=tuner)
         self._fields = {
-            "tuner": parts.Field("tuner", ipywidgets.Dropdown(options=tuners), 290),
+            "tuner": parts.Field("tuner", self._menu, 290),
             "seconds": parts.Field("seconds", ipywidgets.Text("30", placeholder="no limit"), 72),
             "trials": parts.Field("trials", ipywidgets.Text(placeholder="no limit"), 72),
         }
         self.widgets = [field.widget for field in self._fields.values()]
         for field in self._fields.values():
-            parts.on_change(field.control, on_change)
+            parts.on_change(field.control, self._pick if field.control is self._menu else on_change)
+
+    @property
+    def wants_ansor(self) -> bool:
+        return self._wanted == ANSOR
+
+    def _pick(self) -> None:
+        if not self._filling:
+            before, self._wanted = self.wants_ansor, self._menu.value
+            (self._on_change if before == self.wants_ansor else self._on_switch)()
+
+    def offer(self, tuners: Sequence[str]) -> None:
+        """The user's choice comes back when it is on offer again."""
+        self._filling = True
+        try:
+            if self._offered != list(tuners):
+                self._offered, self._menu.options = list(tuners), _entries(tuners)
+            self._menu.value = self._wanted if self._wanted in tuners else tuners[0]
+        finally:
+            self._filling = False
+
+    def want_ansor(self, wanted: bool) -> None:
+        """It shows at the next `offer`."""
+        if wanted != self.wants_ansor:
+            self._wanted = ANSOR if wanted else next(iter(TUNERS))
 
     def options(self) -> dict[str, Any]:
         """Raises InputError for a field that is wrong."""

@@ -34,8 +34,7 @@ def read_kernel(
         if plan.problem and check:
             raise InvalidConfigError(plan.problem)
         send({"problem": plan.problem})
-        steps: dict[str, str] = getattr(plan, "texts", {})
-        for language, text in steps.items():
+        for language, text in plan.texts.items():
             send({"language": language, "text": text})
         kernel: wire.Message = {
             "config": {"index": None, "knobs": {}}
@@ -64,7 +63,7 @@ def read_kernel(
             raise InvalidConfigError(kernel["problem"])
         if not kernel["texts"]:
             return kernel | {"tiling": None, "stages": []}
-        kernel["texts"] |= steps
+        kernel["texts"] |= plan.texts
         return kernel | {
             "tiling": loops.tiling(plan.schedule),
             "stages": stages.read(plan.schedule),

@@ -16,6 +16,7 @@ from workbench.widgets.state import State
 
 _ALL = ""
 _MEASURES = {"seconds": "time", "flops": "GFLOP/s"}
+_NOT_FOR_FUNCTIONS = "Bench is for ops. Tune times your function untuned, and draws that as a line."
 _NOTHING = (
     "Bench builds each of TVM's implementations of this op, checks it against numpy and times it. "
     "Tuned configs from saved runs, and PyTorch if it is installed, stand beside them."
@@ -61,7 +62,9 @@ class BenchPage(Page):
         self._top.show(
             self._controls(),
             tag("div", parts.note(self._said) if self._said else None),
-            parts.muted(doing or (_NOTHING if result is None else result.caption)),
+            parts.muted(doing or (_NOTHING if result is None else result.caption))
+            if self._subject
+            else None,
         )
         timed = [row for bench in benches for row in bench if row.timing]
         parts.set_visible(self._chart, bool(timed))
@@ -79,7 +82,10 @@ class BenchPage(Page):
 
     def _controls(self) -> Html:
         if self._subject is None:
-            return controls.bar("Bench needs one valid op in the form above.")
+            own = any(task.code for task in self.state.tasks)
+            return controls.bar(
+                _NOT_FOR_FUNCTIONS if own else "Bench needs one valid op in the form above."
+            )
         free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
         names = {one.name: one.name for one in self.state.implementations if one.applies}
         return controls.bar(

@@ -16,6 +16,7 @@ from workbench.widgets.state import State
 
 _RUNS_LISTED = 30
 _AXES = {"elapsed": "by time", "trial": "by trial"}
+_NO_RIVAL = "To race Ansor against a template, choose another tuner in the form."
 _NOTHING = "Race some tuners, or tick runs to put them on one chart."
 
 
@@ -86,9 +87,12 @@ class ComparePage(Page):
             run = race.runs[-1]
             turn = f"{len(race.runs)} of {len(race.tuners)}, {run.tuner}: {summary.status(run)}"
             return controls.bar(axis, controls.GAP, turn, controls.button("Stop the race", "stop"))
-        if state.task is None or state.shows_log:
+        if state.task is None or state.shows_log or not state.task._has_code:
             return controls.bar(axis)
-        boxes = (controls.checkbox(f"tuner {name}", name, name in self._tuners) for name in TUNERS)
+        if len(tuners := state.task.tuners) == 1:
+            hint = parts.muted(_NO_RIVAL) if state.task.op and state.subject else None
+            return controls.bar(axis, controls.GAP, hint)
+        boxes = (controls.checkbox(f"tuner {name}", name, name in self._tuners) for name in tuners)
         budget = tag("label", controls.text("seconds", self._seconds, ""), "s each")
         title = f"They take turns on {state.task.name}"
         start = controls.button("Race", "race", title=title, enabled=not state.busy)
@@ -120,8 +124,9 @@ class ComparePage(Page):
 
     def _race(self) -> None:
         if task := self.state.task:
+            tuners = [name for name in self._tuners if name in task.tuners]
             try:
-                self.watch(racing.race(task, self._tuners, seconds=self._seconds))  # type: ignore[arg-type]
+                self.watch(racing.race(task, tuners, seconds=self._seconds))  # type: ignore[arg-type]
             except WorkbenchError as error:
                 self._said = str(error)
 

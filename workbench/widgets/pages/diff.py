@@ -33,7 +33,9 @@ class DiffPage(Page):
     @property
     def _left(self) -> Selection | None:
         state, right = self.state, self.state.selection
-        if self.changed("subject", state.run, right and (right.task.op, right.task.target)):
+        if self.changed(
+            "subject", state.run, right and (right.task.op or right.task.args, right.task.target)
+        ):
             self._kept = None
         if self._kept or right is None:
             return self._kept
@@ -173,10 +175,11 @@ class DiffPage(Page):
 
 def _knobs(arrival: Arrival) -> dict[str, str]:
     config: Mapping[str, object] = arrival.config or {}
+    unused = arrival.task.space.unused(config)
     return {"task": arrival.task.label} | {
         knob.name: knob.brief(config[knob.name])
         for knob in arrival.task.space.knobs
-        if knob.name in config
+        if knob.name in config and knob.name not in unused
     }
 
 

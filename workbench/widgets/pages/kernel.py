@@ -1,11 +1,11 @@
 """The selected config's code, with what the last turn of a knob changed."""
 
 from workbench.charts import stages_picture
-from workbench.errors import InputError, InvalidConfigError
+from workbench.errors import InputError
 from workbench.kernels import Stage, diff
 from workbench.markup import Html, join, table, tag
-from workbench.tasks import Task, reading
-from workbench.widgets import controls, parts
+from workbench.tasks import reading
+from workbench.widgets import controls, dice, parts
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.kernel_feed import Arrival
 from workbench.widgets.latest import Latest
@@ -14,7 +14,6 @@ from workbench.widgets.pages.page import Page
 from workbench.widgets.selection import Selection
 from workbench.widgets.state import State
 
-_RANDOM_TRIES = 100
 _SUFFIXES = {
     "cuda": "cu",
     "opencl": "cl",
@@ -25,16 +24,6 @@ _SUFFIXES = {
     "loops": "txt",
 }
 _DIFFERS = "The readable source would compile differently here, so this is the exact one."
-
-
-def _random_valid(task: Task) -> Selection:
-    for config in task.space.sample(_RANDOM_TRIES):
-        try:
-            task.kernel(config)
-        except InvalidConfigError:
-            continue
-        return Selection(task, config.index)
-    raise InvalidConfigError(f"None of {_RANDOM_TRIES} random configs can run.")
 
 
 def _stages(stages: tuple[Stage, ...]) -> Html:
@@ -61,7 +50,7 @@ class KernelPage(Page):
         self._dice = Latest(state.select, self._say, self._say)
         self._toolbar, self._source = parts.Clickable(self._act), CodeView()
         self._picture = parts.Text("wb-picture", "wb-scroll")
-        self.widget = parts.column(self._toolbar, self._source, self._picture, cls="wb-page")
+        self.widget = parts.column(self._toolbar, self._source, cls="wb-page")
 
     def draw(self) -> None:
         selection, arrival = self.state.selection, self.state.feed.now
@@ -99,7 +88,7 @@ class KernelPage(Page):
                 tag("span", self._choice.html(arrival), proved if tidy and proof else None),
                 controls.GAP,
                 *choosers,
-                controls.button("Untuned", "untuned", title="TVM's fallback config"),
+                controls.button("Untuned", "untuned", title="What TVM builds with no tuning"),
             ),
             *(parts.note(str(text)) for text in remarks if text),
             parts.note(_DIFFERS) if tidy and proof is False else None,
@@ -108,7 +97,7 @@ class KernelPage(Page):
     def _draw_source(self, arrival: Arrival, tidy: bool) -> None:
         language, before = self._choice.language(arrival), self._before
         pictured = language == sources.STAGES
-        parts.set_visible(self._source, not pictured)
+        self.widget.children = [self._toolbar, self._picture if pictured else self._source]
         if not (pictured and arrival.busy):  # The last picture stays until the next has come.
             self._picture.show(
                 _stages(arrival.kernel.stages) if pictured and arrival.kernel else None
@@ -171,8 +160,8 @@ class KernelPage(Page):
         if self._choice.take(key, value) or selection is None:
             self.draw()
         elif key == "random":
-            self._say("Looking for a config that can run…")
-            self._dice.request(lambda: _random_valid(selection.task))
+            self._say(dice.LOOKING)
+            self._dice.request(lambda: dice.random_valid(selection.task))
         elif key == "untuned":
             self.state.select(Selection(selection.task))
         elif typed := (value or "").replace(",", "").strip():

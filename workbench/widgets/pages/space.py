@@ -1,9 +1,12 @@
 """Each knob in words, the selected config's value for it, and how the knobs multiply up."""
 
+from workbench.kernels import nests
 from workbench.markup import Html, join, tag
 from workbench.runs import columns
 from workbench.space import Config, Knob
 from workbench.space.knob import spelled
+from workbench.space.sketch_space import SKETCH
+from workbench.tasks.ansor_task import AnsorTask
 from workbench.widgets import controls, parts
 from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.pages.page import Page
@@ -37,12 +40,31 @@ class SpacePage(Page):
         elif self.changed("body", selection, self.state.config, state.filter, state.peers):
             names = {task.label: task.label for task in state.peers}
             picker = controls.toggles("task", names, selection.task.label) if names else None
-            self._body.show(controls.bar(picker), self._table(selection))
+            self._body.show(controls.bar(picker), self._sketches(selection), self._table(selection))
+
+    def _sketches(self, selection: Selection) -> Html | None:
+        if not isinstance(selection.task, AnsorTask):
+            return None
+        config, texts = self.state.config, selection.task.sketches
+        used = config.get(SKETCH, 0) if config else None
+
+        def sketch(number: int, text: str) -> Html:
+            title = tag("b", f"Sketch {number}"), " · selected" * (number == used)
+            current = "true" if number == used else None
+            return tag(
+                "div", tag("p", *title), tag("pre", nests.folded(text)), aria_current=current
+            )
+
+        count = "one sketch" if len(texts) == 1 else f"{len(texts)} sketches"
+        title = tag("summary", f"Ansor starts from {count}; the knobs below fill in the rest")
+        boxes = tag("div", *(sketch(*pair) for pair in enumerate(texts)))
+        return tag("details", title, boxes, cls="wb-sketches", open="")
 
     def _table(self, selection: Selection) -> Html:
         space, config = selection.task.space, self.state.config
         heads = ("knob", "what it does", selection.title, "choices", "")
-        rows = (self._row(knob, config) for knob in space.knobs)
+        unused = space.unused(config) if config else set()
+        rows = (self._row(knob, config, knob.name in unused) for knob in space.knobs)
         head = tag("thead", tag("tr", *(tag("th", name) for name in heads)))
         roles = {part for knob in space.knobs if knob.kind == "split" for part in knob.parts}
         key = " ".join(text for role, text in _ROLES.items() if role in roles)
@@ -54,9 +76,11 @@ class SpacePage(Page):
             else None,
         )
 
-    def _row(self, knob: Knob, config: Config | None) -> Html:
+    def _row(self, knob: Knob, config: Config | None, unused: bool) -> Html:
         value, pin = None, None
-        if config and knob.name in config:
+        if unused:
+            value = join("not used by this sketch")
+        elif config and knob.name in config:
             raw, words = spelled(config[knob.name]), knob.explain(config[knob.name])
             value = join(tag("code", raw), tag("div", words) if words != raw else None)
             pinned = columns.name_of(knob) in self.state.filter.where
@@ -64,7 +88,7 @@ class SpacePage(Page):
                 controls.button("Pin", "pin", knob.name, pressed=pinned) if knob.size > 1 else None
             )
         cells = (tag("b", knob.name), knob.meaning, value, knob._listing(), pin)
-        return tag("tr", *(tag("td", cell) for cell in cells))
+        return tag("tr", *(tag("td", cell) for cell in cells), cls="wb-muted" if unused else None)
 
     def _act(self, key: str, name: str | None) -> None:
         state, selection, config = self.state, self.state.selection, self.state.config

@@ -1,0 +1,50 @@
+"""A user's template or TE function in the place of OP, or beside a run or a log."""
+
+import argparse
+import ast
+from typing import Any
+
+from workbench import wording
+from workbench.cli import user_files
+from workbench.errors import InputError
+from workbench.models import extract
+from workbench.tasks import TaskList
+
+NAME = "FILE.py:FUNCTION"
+HELP = "An AutoTVM template of your own, or a TE function that returns its tensors."
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--args", metavar="TUPLE", help="its arguments, as Python literals")
+    add_reference(parser)
+
+
+def add_reference(parser: argparse.ArgumentParser) -> None:
+    text = "computes the outputs from the inputs, as numpy arrays"
+    parser.add_argument("--reference", metavar="FILE.py:NAME", help=text)
+
+
+def add_compute(parser: argparse.ArgumentParser) -> None:
+    text = "the function that was tuned, since a run or a log holds no code; repeatable"
+    parser.add_argument("--compute", action="append", default=[], metavar=NAME, help=text)
+
+
+def loaded(word: str | None, flag: str) -> Any:
+    try:
+        return None if word is None else user_files.load(word)
+    except InputError as error:
+        raise InputError(flag, error.problem) from None
+
+
+def computes(options: argparse.Namespace) -> list[Any] | None:
+    return [loaded(word, "compute") for word in options.compute] or None
+
+
+def chosen(options: argparse.Namespace, tuner: str | None) -> TaskList:
+    try:
+        args = None if options.args is None else ast.literal_eval(options.args.strip())
+    except (SyntaxError, ValueError, TypeError):
+        wanted = "Python literals, as in \"(512, 'float32')\""
+        raise InputError("args", f"needs {wanted}, not {wording.quoted(options.args)}") from None
+    reference = loaded(options.reference, "reference")
+    return extract(options.function, options.target, args=args, reference=reference, tuner=tuner)

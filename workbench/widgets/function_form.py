@@ -1,0 +1,95 @@
+"""A user's own function in the form: a field for each argument, and its source."""
+
+import ast
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets
+
+from workbench.errors import CodeError, InputError
+from workbench.kernels import highlight
+from workbench.markup import tag
+from workbench.ops import functions
+from workbench.space.knob import frozen
+from workbench.tasks import own
+from workbench.widgets import naming, parts
+
+_WANTED = "needs a number, a quoted string or a tuple"
+
+
+class Own:
+    """What `wb.Workbench` was called with. The function is taken as it is now."""
+
+    def __init__(self, given: Any, args: Any, reference: Any) -> None:
+        self.given, self.reference = functions.bare(given), reference
+        self.function = own.function_of(given, args, reference)
+
+    def names(self) -> list[str]:
+        """Those of its arguments."""
+        known = inspect.signature(self.given).parameters.values() if callable(self.given) else ()
+        named = [one.name for one in known if one.kind < one.VAR_POSITIONAL]
+        count = len(self.function.args)
+        return [*named, *(f"argument {i + 1}" for i in range(len(named), count))][:count]
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int | float | str)
+
+
+class FunctionForm:
+    def __init__(self, given: Own, on_change: Callable[[], None]) -> None:
+        self._given = given
+        self.function: functions.Function | None = given.function  # None while a field is wrong.
+        self._fields = []
+        for name, value in zip(given.names(), given.function.args, strict=True):
+            width = min(max(8 * len(repr(value)) + 24, 6 * len(name), 64), 260)
+            self._fields.append(parts.Field(name, ipywidgets.Text(repr(value)), width))
+            parts.on_change(self._fields[-1].control, on_change)
+        self._problem, source = parts.Text("wb-whole-row"), parts.Text("wb-whole-row", "wb-own")
+        if text := given.function.code.source:
+            title = tag("summary", f"The source of {self.name}")
+            source.show(tag("details", title, highlight.listing(text, "python")))
+        self.widgets = [*(field.widget for field in self._fields), source, self._problem]
+
+    @property
+    def name(self) -> str:
+        return self._given.function.name
+
+    def write(self, args: tuple[Any, ...]) -> None:
+        for field, value in zip(self._fields, args, strict=False):
+            field.control.value = repr(value)
+
+    def read(self) -> None:
+        self._problem.show()
+        args = []
+        for field in self._fields:
+            try:
+                value = frozen(ast.literal_eval(field.value.strip()))
+            except (SyntaxError, ValueError, TypeError):
+                value = ...
+            field.complain(None if _is_plain(value) else _WANTED)
+            args.append(value)
+        changed = dataclasses.replace(self._given.function, args=tuple(args))
+        self.function = changed if _is_plain(changed.args) else None
+
+    def complain(self, error: InputError) -> bool:
+        """Shows the error, if it is about the function."""
+        ours = isinstance(error, CodeError) or error.field in ("function", "args", "reference")
+        if ours:
+            self._problem.show(tag("p", error.problem, cls="wb-note wb-mistake"))
+        return ours
+
+    def code(self, target: str, tuner: str) -> list[str]:
+        """Lines that end with `tasks`. `tuner` is the argument that asks for Ansor's, if any."""
+        given, more = self._given, ""
+        lines = [naming.binding("function", given.given)]
+        if self.function and self.function.args and not own.is_tvm_task(given.given):
+            more = f", args={self.function.args!r}"
+        if given.reference is not None:
+            lines.append(naming.binding("reference", given.reference))
+            more += ", reference=reference"
+        return [*lines, f"tasks = wb.extract(function, {target!r}{more}{tuner})"]

@@ -1,0 +1,31 @@
+"""What the user's notebook calls one of their functions, for the Code tab."""
+
+import sys
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+
+from workbench.ops import functions, packing
+
+
+def _in_notebook() -> Iterator[tuple[str, object]]:
+    """Its variables, and then what is in those of its modules that are the user's own."""
+    public = [pair for pair in list(vars(sys.modules["__main__"]).items()) if pair[0][0] != "_"]
+    yield from public
+    for name, module in public:
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if file and packing.is_users(file):
+            yield from ((f"{name}.{key}", value) for key, value in list(vars(module).items()))
+
+
+def binding(variable: str, given: object) -> str:
+    """A line that sets `variable`, or else a comment that asks for it."""
+    names = [name for name, value in _in_notebook() if value is given]
+    if others := [name for name in names if name != variable]:
+        return f"{variable} = {others[0]}"
+    return f"# {variable} is what you gave to wb.Workbench"
+
+
+def of_task(name: str) -> str | None:
+    """The function that TVM's logs call `name`."""
+    found = (pair for pair in _in_notebook() if isinstance(pair[1], FunctionType))
+    return next((known for known, value in found if functions.name_of(value) == name), None)
