@@ -46,7 +46,7 @@ def extract(
     """
     if tuner not in (None, *AUTOTVM_TUNERS, ANSOR):
         raise InputError("tuner", wording.unknown("tuner", tuner, (*AUTOTVM_TUNERS, ANSOR)))
-    is_model = sources.is_model(op)
+    is_model = sources.is_model(op) and not own.is_tvm_task(op)
     if not is_model and (functions.is_function(op) or own.is_tvm_task(op)):
         _refuse("a model", shapes=shapes, params=params)
         target = str(op.target) if target is None and own.is_tvm_task(op) else target
