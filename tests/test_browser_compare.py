@@ -22,6 +22,7 @@ def test_a_comparison_is_live_and_its_bests_can_be_diffed(lab, expect):
     expect(root).to_contain_text("luck is not measured")
     assert until(lambda: lab.chart("chart.data.map(d => d.x.at(-1))", "convergence")) == [3, 3]
     expect(root.locator(".wb-stages")).to_have_count(2)
+    lab.press("Schedule")
     expect(lab.source()).to_contain_text("split(")
     lab.press("TIR")
     expect(lab.source()).to_contain_text("T.Buffer")

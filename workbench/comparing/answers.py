@@ -22,6 +22,7 @@ FAILURES = "Which trials failed?"
 _FEWEST_TRIALS = 8  # Two for each quarter.
 _ADDED = re.compile(r".+\.(shared|local|global|rf|repl|wmma\.\w+)")  # As TVM names its caches.
 _STANDARDS = {
+    None: "it has been held against no other",
     "reference": "matches the reference",
     "numpy": "its best kernels are checked against numpy",
 }
@@ -51,7 +52,7 @@ def outcome(record: Record) -> str:
     if len(ranking.seconds) == 1:
         return f"only {ranking.level[0]} has a time"
     if ranking.winner:
-        return f"{ranking.winner} is fastest"
+        return f"{ranking.winner} is fastest" + ("" if ranking.over_seeds else ", on one seed")
     some = f" between {_and(ranking.level)}" * (len(ranking.level) < len(ranking.seconds))
     return f"no clear difference{some}"
 
@@ -73,12 +74,12 @@ def sameness(record: Record) -> str:
 
 
 def findings(form: Form) -> list[str]:
-    """What the checks say of one form."""
+    """What the checks say of one form, beyond that it agrees with the rest."""
     alike = [f"gives the same as {_and(form._alike)}"] if form._alike else []
     if form.problems:
         return [*form.problems, *alike]
-    passed = [_STANDARDS[form._standard]] if form._standard in _STANDARDS else alike
-    return [*(passed or ["there is nothing to hold it against"]), *form._remarks]
+    passed = [_STANDARDS[form._standard]] if form._standard in _STANDARDS else []
+    return [*passed, *form._remarks]
 
 
 def verdict(record: Record) -> str:
@@ -121,7 +122,8 @@ def time_rows(record: Record) -> list[tuple[str, str, str, str, str]]:
     ranking, rows = record.ranking, []
     for form in sorted(record.tuned, key=lambda form: form.seconds or float("inf")):
         trials = form._trials
-        counts = f"{len(trials):,}, {sum(trial.ok for trial in trials):,} valid"
+        failed = sum(trial.failed for trial in trials)
+        counts = wording.count(len(trials), "trial") + f", {failed:,} failed" * bool(failed)
         if ranking and (seconds := ranking.seconds.get(form.name)):
             spread = " to ".join(dict.fromkeys(map(wording.duration, ranking.ranges[form.name])))
             ratio = f"{seconds / min(ranking.seconds.values()):.2f}×"
@@ -148,8 +150,12 @@ def convergence(record: Record) -> str:
         trend = "Yes."
     elif len(gaps) == 1:
         trend = "Too few valid trials to say."
+    elif end - 1 < (start - 1) * 2 / 3:
+        trend = "They draw closer."
+    elif (ranking := record.ranking) and len(ranking.level) == len(lines):
+        trend = "The curves end apart, though the final times do not clearly differ."
     else:
-        trend = "They draw closer." if end - 1 < (start - 1) * 2 / 3 else "Not within this budget."
+        trend = "Not within this budget."
     spans = _and(f"{_more(gap)} {when}" for when, gap in gaps.items())
     gains = {name: line.late_gain for name, line in lines.items()}
     moving = [
@@ -196,10 +202,9 @@ def text(record: Record) -> str:
         return [f"  {name}: {' · '.join(filter(None, rest))}" for name, *rest in rows]
 
     checks = [(f.name, said) for f in record.forms if record.checked for said in findings(f)]
-    times = [(*row[:-1], f"trials: {row[-1]}") for row in time_rows(record)]
     parts = [
         [sameness(record), *named(checks)],
-        [verdict(record), *named(times), *filter(None, [basis(record)])],
+        [verdict(record), *named(time_rows(record)), *filter(None, [basis(record)])],
         [convergence(record)],
         named((form.name, fate(form.stages)) for form in record.tuned if form.best),
         named(failure_rows(record)),

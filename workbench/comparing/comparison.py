@@ -148,7 +148,7 @@ class Comparison:
         return self
 
     def diff(self, first: str, second: str, show: str = "schedule") -> str:
-        """The lines that differ between two forms' bests: their "schedule", "tir" or "kernel"."""
+        """The lines that differ between two forms' best "schedule", "loops", "tir" or "kernel"."""
         old, new = self._texts(first, second, show)
         sides = outline.lines(old.text), outline.lines(new.text)
         return "".join(
@@ -164,11 +164,12 @@ class Comparison:
         for field, name in (("first", first), ("second", second)):
             if name not in self.forms:
                 raise InputError(field, wording.unknown("form", name, self.forms))
-            if not {show, "tir"} <= self.forms[name]._texts.keys():
+            if "tir" not in self.forms[name]._texts:
                 raise UnavailableError(f"{name} has no best kernel to show.")
         old, new = self.forms[first]._texts, self.forms[second]._texts
-        show = show if old[show].language == new[show].language else "tir"  # Both have that.
-        return old[show], new[show]
+        if show in old.keys() & new.keys() and old[show].language == new[show].language:
+            return old[show], new[show]
+        return old["tir"], new["tir"]  # A template has no other text of its schedule.
 
     def __str__(self) -> str:
         return answers.text(self._record)

@@ -149,10 +149,11 @@ class Job:
                 form._remark(f"its best kernel cannot be shown: {error}")
                 continue
             texts = {language: kernel.text(language) for language in kernel._texts}
-            schedule = "python" if "python" in texts else "tir"
+            schedule, loops = (one if one in texts else "tir" for one in ("python", "loops"))
             source = next(language for language, text in texts.items() if text == kernel.source)
             form._texts = {
                 "schedule": Text(schedule, texts[schedule]),
+                "loops": Text(loops, texts[loops]),
                 "tir": Text("tir", kernel.tir),
                 "kernel": Text(source, kernel.readable),
             }

@@ -22,7 +22,7 @@ from workbench.space.knob import frozen
 
 FORMAT, VERSION, FILE = "tvm-workbench-comparison", 1, "comparison.json"
 RECORDINGS = Path(__file__).parent / "recordings"
-TEXTS = ("schedule", "tir", "kernel")
+TEXTS = ("schedule", "loops", "tir", "kernel")
 _ENDINGS = ("finished", "stopped", "failed")
 
 

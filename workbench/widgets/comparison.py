@@ -15,13 +15,13 @@ from workbench.widgets import comparison_parts, controls, parts, plot, snapshot,
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.latest import Latest
 
-_SHOWN = {"schedule": "Schedule", "tir": "TIR", "kernel": "Kernel"}
+_SHOWN = {"loops": "Loops", "schedule": "Schedule", "tir": "TIR", "kernel": "Kernel"}
 
 
 class _View:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison, self._record = comparison, comparison._record
-        self._chosen = {"show": "schedule"}
+        self._chosen = {"show": "loops"}
         self._stopping = False
         self._drawn: int | None = None
         self._diffed: object = None
@@ -90,7 +90,7 @@ class _View:
 def _remark(left: Text, right: Text, show: str) -> str:
     if left.text == right.text:
         return "They are the same."
-    if show == "schedule" and left.language == "tir":
+    if show != "tir" and left.language == "tir":
         return "A template's schedule is shown as TIR."
     return LANGUAGES[left.language] if show == "kernel" else ""
 

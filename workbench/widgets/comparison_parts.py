@@ -1,5 +1,7 @@
 """A comparison's answers as HTML."""
 
+import re
+
 from workbench.charts import convergence_figure, stages_picture
 from workbench.comparing import answers
 from workbench.comparing.form import Form
@@ -13,6 +15,7 @@ SAME, FASTEST, CONVERGE, STAGES = (tag("h4", question) for question in answers.Q
 def status(record: Record, stopping: bool) -> Html:
     badge = tag("span", "Recording", cls="wb-badge") if record.is_recording else None
     said = answers.outcome(record) if record.ranking else f"Comparison {record.state}"
+    said = re.sub(r"^(no(?= clear )|only(?= ))", lambda word: word[0].title(), said)
     if record.running:
         said = "Stopping…" if stopping else f"{record.activity or 'Starting'}…"
     stop = controls.button("Stop", "stop", enabled=not stopping) if record.running else None
@@ -20,9 +23,7 @@ def status(record: Record, stopping: bool) -> Html:
     return join(
         tag(
             "div",
-            tag(
-                "span", badge, tag("b", said.replace("no clear", "No clear", 1)), cls="wb-headline"
-            ),
+            tag("span", badge, tag("b", said), cls="wb-headline"),
             stop,
             cls="wb-spread",
         ),
@@ -38,7 +39,8 @@ def sameness(record: Record) -> Html:
         lines = (tag("div", line) for line in answers.findings(form))
         return tag("span", f"{mark} {form.name}", cls=cls), join(*lines)
 
-    rows = table(map(row, record.forms)) if record.checked else None
+    noted = [form for form in record.forms if record.checked and answers.findings(form)]
+    rows = table(map(row, noted)) if noted else None
     return tag("section", SAME, tag("p", answers.sameness(record)), rows, cls="wb-named")
 
 
@@ -46,7 +48,7 @@ def speed(record: Record) -> Html:
     rows = [(_keyed(record, name), *rest) for name, *rest in answers.time_rows(record)]
     ranking, basis = record.ranking, answers.basis(record)
     spread = f"range of {'seeds' if ranking.over_seeds else 'timings'}" if ranking else ""
-    header = ("form", "time", spread, "against the first" if ranking else "", "trials")
+    header = ("form", "time", spread, "against the fastest" if ranking else "", "")
     verdict = tag("p", answers.verdict(record))
     return tag("section", FASTEST, verdict, table(rows, header), basis and parts.muted(basis))
 
@@ -70,7 +72,8 @@ def stages(record: Record) -> Html | None:
         for form in record.tuned
         if form.stages
     ]
-    return tag("section", STAGES, *figures) if figures else None
+    grid = tag("div", *figures, cls="wb-figures")
+    return tag("section", STAGES, parts.muted(stages_picture.KEY), grid) if figures else None
 
 
 def failures(record: Record) -> Html | None:
