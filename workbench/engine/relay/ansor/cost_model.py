@@ -8,12 +8,14 @@ import xgboost
 from tvm.auto_scheduler.cost_model import cost_model, xgb_model
 
 from workbench.engine.relay.ansor import features
+from workbench.engine.relay.ansor.states import steps_of
 
 # Stock Ansor ignores its model for 100 trials, and grows deeper trees until they fit exactly.
 _LEAST_TIMES = 6
 _TREES = 60
 _PARAMS = {"max_depth": 6, "gamma": 0.001, "min_child_weight": 0, "eta": 0.2, "verbosity": 0}
 _REFIT_GROWTH = 1.05
+_MOST_KNOWN = 20_000
 
 
 class Model(cost_model.PythonBasedModel):
@@ -29,6 +31,7 @@ class Model(cost_model.PythonBasedModel):
         self._speeds: list[float] = []
         self._trees: xgboost.Booster | None = None
         self._fitted = 0
+        self._known: dict[str, np.ndarray | None] = {}
 
     @property
     def is_trained(self) -> bool:
@@ -60,4 +63,11 @@ class Model(cost_model.PythonBasedModel):
         return scores
 
     def _features(self, states: Sequence[Any]) -> list[np.ndarray | None]:
-        return features.extract(self._task, list(states), self._processes)
+        """Evolution keeps offering the same schedules, and extracting is most of its cost."""
+        keys = [repr(steps_of(self._task, state)) for state in states]
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
+        new = {k: state for k, state in zip(keys, states, strict=True) if k not in self._known}
+        found = features.extract(self._task, list(new.values()), self._processes)
+        self._known.update(zip(new, found, strict=True))
+        return [self._known[key] for key in keys]

@@ -26,8 +26,8 @@ from workbench.space.region import Region
 from workbench.space.sketch_space import SketchSpace
 
 _LEAST_ROUND = 8
-_POPULATION_A_TRIAL = 8
-_GENERATIONS = 3
+_POPULATION_A_TRIAL = 6
+_GENERATIONS = 2
 _RANDOM_SHARE = 0.05  # Ansor's own `eps_greedy`.
 _EMPTY_ROUNDS = 4  # In a row, after which the space counts as used up.
 _BUILD_SECONDS = 15  # Stock Ansor's limit. A first few get it, and later ones what the best took.
