@@ -76,7 +76,7 @@ def main():
     parser.add_argument("form", nargs="?", default="padded", help="a function in tests/forms.py")
     parser.add_argument("--target", default="gpu")
     parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--seeds", type=int, default=3, help="runs of the workbench's")
+    parser.add_argument("--seeds", type=int, default=2, help="runs of the workbench's")
     options = parser.parse_args()
     function = getattr(forms, options.form)
     with tempfile.TemporaryDirectory() as folder:
