@@ -29,10 +29,9 @@ class _View:
         self._top, self._picker = parts.Clickable(self._act), parts.Clickable(self._act)
         self._chart, self._source = plot.Plot("convergence", True), CodeView()
         self._bottom = parts.Clickable(self._act)
-        self._diff = parts.column(self._picker, self._source)
         style = parts.Text("wb-hidden")
         style.show(tag("style", Html(parts.static("comparison.css"))))
-        body = self._top, self._chart, self._diff, self._bottom
+        body = self._top, self._chart, self._picker, self._source, self._bottom
         self.widget = parts.root(style, parts.column(*body, cls="wb-comparison"))
 
     def draw(self) -> None:
@@ -42,14 +41,12 @@ class _View:
         self._drawn, html = version, comparison_parts
         tuning = (html.speed(record), html.convergence(record)) if record.tuned else ()
         self._top.show(html.status(record, self._stopping), html.sameness(record), *tuning)
-        parts.set_visible(self._chart, bool(record.tuned))
         self._chart.show(convergence_figure.spec(record))
         self._bottom.show(html.stages(record), html.failures(record))
         self._draw_diff()
 
     def _draw_diff(self) -> None:
         forms = [form for form in self._record.tuned if form._texts]
-        parts.set_visible(self._diff, len(forms) > 1)
         if len(forms) < 2:
             return
         names = [form.name for form in sorted(forms, key=lambda form: form.seconds or 0)]

@@ -59,7 +59,7 @@ def _keyed(record: Record, name: str) -> Html:
 
 
 def convergence(record: Record) -> Html:
-    return tag("section", CONVERGE, tag("p", answers.convergence(record)))
+    return tag("section", CONVERGE, tag("p", answers.convergence(record)), cls="wb-curves")
 
 
 def stages(record: Record) -> Html | None:
