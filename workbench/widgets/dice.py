@@ -1,18 +1,23 @@
 """A random config that can run."""
 
+import contextlib
+
 from workbench.errors import InvalidConfigError
 from workbench.tasks import Task
+from workbench.tasks.ansor_task import AnsorTask
 from workbench.widgets.selection import Selection
 
 LOOKING = "Looking for a config that can run…"
-_TRIES = 100
+_TRIES, _MENDED_TRIES = 100, 10
 
 
 def random_valid(task: Task) -> Selection:
-    for config in task.space.sample(_TRIES):
-        try:
+    """Of a large op's Ansor schedules next to none fit a GPU, so each is mended first."""
+    mends = isinstance(task, AnsorTask) and task.target.is_gpu
+    tries = _MENDED_TRIES if mends else _TRIES
+    for drawn in task.space.sample(tries):
+        with contextlib.suppress(InvalidConfigError):
+            config = task.nearest_valid(drawn) if mends else drawn
             task.kernel(config)
-        except InvalidConfigError:
-            continue
-        return Selection(task, config.index)
-    raise InvalidConfigError(f"None of {_TRIES} random configs can run.")
+            return Selection(task, config.index)
+    raise InvalidConfigError(f"None of {tries} random configs can run.")

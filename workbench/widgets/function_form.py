@@ -90,6 +90,6 @@ class FunctionForm:
         if self.function and self.function.args and not own.is_tvm_task(given.given):
             more = f", args={self.function.args!r}"
         if given.reference is not None:
-            lines.append(naming.binding("reference", given.reference))
+            lines.append(naming.binding("reference", given.reference, optional=True))
             more += ", reference=reference"
         return [*lines, f"tasks = wb.extract(function, {target!r}{more}{tuner})"]

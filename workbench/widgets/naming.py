@@ -17,11 +17,13 @@ def _in_notebook() -> Iterator[tuple[str, object]]:
             yield from ((f"{name}.{key}", value) for key, value in list(vars(module).items()))
 
 
-def binding(variable: str, given: object) -> str:
-    """A line that sets `variable`, or else a comment that asks for it."""
+def binding(variable: str, given: object, optional: bool = False) -> str:
+    """A line that sets `variable`. Where `given` has no name, a comment asks for it."""
     names = [name for name, value in _in_notebook() if value is given]
     if others := [name for name in names if name != variable]:
         return f"{variable} = {others[0]}"
+    if optional and not names:
+        return f"{variable} = None  # put here the one that you gave to wb.Workbench"
     return f"# {variable} is what you gave to wb.Workbench"
 
 
