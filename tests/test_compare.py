@@ -1,8 +1,11 @@
 import functools
 import json
 import math
+import os
 import re
 import shutil
+import signal
+import threading
 
 import forms
 import numpy as np
@@ -11,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from support import python, until
-from tvm import te
+from tvm import autotvm, te
 
 import workbench as wb
 from workbench import cli
@@ -44,9 +47,18 @@ def mistaken(size):
 
 
 def crashing(size):
-    import os
-
     os.abort()
+
+
+def picky(size):
+    data, out = added(size)
+    config = autotvm.get_config()
+    config.define_knob("factor", [4, 8, 16])
+    schedule = te.create_schedule(out.op)
+    schedule[out].split(out.op.axis[0], config["factor"].val)
+    if config["factor"].val == 16:
+        raise ValueError("too wide for me")
+    return schedule, [data, out]
 
 
 def checked(listed, **options):
@@ -181,6 +193,22 @@ def test_stop_keeps_the_trials_and_gives_no_verdict():
     opened = wb.Comparison.open(comparison.folder)
     assert 0 < len(opened.forms["a"].runs[0].trials) < 500
     assert "No verdict: it was stopped" in str(opened)
+
+
+def test_a_template_meets_a_function_and_its_failures_are_told():
+    comparison = wb.compare([picky, scaled], "cpu", args=(64,), trials=3, seconds=300).wait()
+    ((name, count, reason),) = answers.failure_rows(comparison._record)
+    assert (name, count[:2], "too wide for me" in reason) == ("picky", "1 ", True)
+    assert "3 trials, 1 failed" in str(comparison)
+    assert all(form.seconds for form in comparison.forms.values())
+
+
+def test_an_interrupt_stops_it():
+    comparison = wb.compare([scaled, added], "cpu", args=(64,), seconds=3000)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        comparison.wait()
+    assert comparison.wait().state == "stopped"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench import wording
-from workbench.charts import style
+from workbench.charts import progress_svg, style
 from workbench.comparing import Comparison, answers
 from workbench.comparing.curves import Curve
 from workbench.comparing.record import Record
@@ -65,7 +65,7 @@ def spec(record: Record) -> style.Spec:
             "trials", **({"range": [0, most * 1.01]} if most else {"rangemode": "tozero"})
         ),
         "yaxis": style.titled(
-            f"best so far, {unit}", range=np.log10(ends).tolist(), **style.log_axis(ends)
+            f"best so far, {unit}", range=np.log10(ends).tolist(), **_ticks(ends)
         ),
         "showlegend": True,
         "legend": style.LEGEND | {"traceorder": "normal"},
@@ -79,6 +79,12 @@ def _ends(curves: list[Curve]) -> np.ndarray:
     low = min(np.nanmin(one.low) for one in curves)
     high = max(np.nanmax(one.high[int(_SETTLING * len(one.high)) :]) for one in curves)
     return np.array([low / 1.15, high * 1.25])
+
+
+def _ticks(ends: np.ndarray) -> style.Spec:
+    """Over less than a decade, plotly's own are evenly spaced, and miss the low end."""
+    values = progress_svg._round_values(*ends)
+    return style.log_axis(ends) | ({"tickvals": values} if len(values) >= 3 else {"nticks": 6})
 
 
 def _faint(colour: str) -> str:

@@ -99,8 +99,9 @@ class Job:
         for number, turn in enumerate(rounds, 1):
             for seed in range(len(record.seeds)):
                 which = f", seed {seed + 1} of {len(record.seeds)}" * (len(record.seeds) > 1)
+                which += f", round {number} of {len(rounds)}" * (len(rounds) > 1)
                 for form in record.tuned:
-                    record.say(f"Tuning {form.name}{which}, round {number} of {len(rounds)}")
+                    record.say(f"Tuning {form.name}{which}")
                     self._take_turn(form, seed, turn)
             if number < len(rounds):
                 self._describe()
