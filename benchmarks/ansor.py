@@ -16,6 +16,7 @@ from pathlib import Path
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # Stock builders import the function.
 
 import forms
 from tvm import auto_scheduler
@@ -48,6 +49,8 @@ def tune_stock(task, function, trials, log):
     seconds = time.monotonic() - started
     rows = [json.loads(line) for line in log.read_text().splitlines()]
     valid = [row for row in rows if not row["r"][1]]
+    if not valid:
+        sys.exit("Stock Ansor measured nothing, so there is nothing to compare with.")
     best = min(valid, key=lambda row: statistics.fmean(row["r"][0]))
     return {"trials": len(rows), "valid": len(valid), "seconds": seconds}, best["i"][1][1]
 
