@@ -97,7 +97,11 @@ def test_a_template_is_checked_against_the_reference_that_is_named(cli, mine, tm
     said = cli("tune", f"{mine:doubled}", *flags, f"{tmp_path}/numpy_one.py:twice")
     assert "✓ matches your reference" in said
     wrong = f"{tmp_path}/numpy_one.py:thrice"
-    assert cli("tune", f"{mine:doubled}", *flags, wrong, "--json", status=1)["best"] is None
+    done = cli("tune", f"{mine:doubled}", *flags, wrong, "--json", status=1)
+    assert done["best"] is None
+    again = "resume", done["run"], "--trials", 1, "--compute"
+    assert "--reference" in cli(*again, f"{mine:doubled}", status=2)
+    assert cli(*again, f"{mine:doubled}", "--reference", wrong, "--json", status=1)["trials"] == 3
 
 
 def test_ansor_is_chosen_for_an_op_with_no_gpu(cli):

@@ -106,4 +106,4 @@ def test_the_command_line_takes_one_from_a_file(tmp_path, capsys):
     assert "activation tanh" in capsys.readouterr().out
     (tmp_path / "mine.py").write_text("\n1 / 0")
     assert main(["tasks", f"{tmp_path}/mine.py:gated", *flags]) == 2
-    assert "mine.py, line 2: `1 / 0`: ZeroDivisionError" in capsys.readouterr().err
+    assert "mine.py, line 2: `1 / 0` raised ZeroDivisionError" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """An op's fields as flags, and back."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from workbench import ops, wording
@@ -65,11 +66,19 @@ def load(word: str) -> object:
             Path(file).expanduser().is_file() and name in ops.OPS
         ):
             raise InputError("op", error.problem) from None
-        return name
+        return _by_value(name)
     if functions.is_function(found) or own.is_tvm_task(found):
         return found
     name = getattr(found, "name", name)
     if name not in ops.OPS:
         unknown = wording.unknown("op", name, ops.OPS)
         raise InputError("op", f"it is no function, and {file} does not register it: {unknown}")
+    return _by_value(name)
+
+
+def _by_value(name: str) -> str:
+    """No worker can import the module that a file became, so its classes must travel whole."""
+    module = sys.modules.get(ops.OPS[name].__module__)
+    if module and module.__spec__ is None and module.__name__ != "__main__":
+        del sys.modules[module.__name__]
     return name

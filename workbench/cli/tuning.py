@@ -84,6 +84,9 @@ def resume(options: argparse.Namespace) -> int:
     more = {"seconds": options.seconds, "trials": options.trials}
     try:
         run = importing.open_any(options.run, compute=_with_reference(options))
+        task = run.tasks[0]
+        if task._has_code and task.code and task.code.reference and task._reference is None:
+            raise InputError("reference", "this run is checked against one; name it again")
         run = resuming.resume(run, gpus=common.chosen_gpus(options), **more)
     except InputError as error:
         raise (
