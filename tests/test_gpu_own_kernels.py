@@ -21,7 +21,8 @@ def test_an_illegal_address_fails_one_trial_and_the_search_goes_on():
     run = wb.tune(templates.gather, "gpu", args=(1, 2**30, 2**29, 2), tuner="grid", trials=4).wait()
     faulted = [trial for trial in run.trials if trial.state == "run_error"]
     assert {trial.config["stride"] for trial in faulted} == {2**30, 2**29}
-    assert all("GPU fault, illegal address" in trial.reason for trial in faulted)
+    for trial in faulted:
+        assert "GPU fault, illegal address" in trial.reason
     assert (run.best.config["stride"], run.best.verified) == (1, True)
 
 
@@ -42,7 +43,6 @@ def test_a_very_long_dense_tunes_with_ansor_and_each_failure_has_its_cause():
     run = wb.tune(op, "gpu", tuner="ansor", trials=48, seed=0).wait()
     assert (len(run.trials), run.best.verified) == (48, True)
     assert all(trial.reason for trial in run.trials if trial.failed)
-    print(run, run.untuned_seconds, {trial.reason for trial in run.trials})
 
 
 @pytest.mark.parametrize(
