@@ -7,7 +7,7 @@ _MEANINGS = {
         "misaligned address: a vector load or store, such as of a float4, began at an address "
         "that is no multiple of its size"
     ),
-    r"ILLEGAL_ADDRESS|illegal memory access": (
+    r"ILLEGAL_ADDRESS|INVALID_ADDRESS_SPACE|illegal memory access|global/shared address space": (
         "illegal address: the kernel read or wrote outside its buffers"
     ),
     r"ILLEGAL_INSTRUCTION|illegal instruction": "illegal instruction",
