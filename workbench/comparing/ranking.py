@@ -38,20 +38,30 @@ def rank(times: Mapping[str, Sequence[Sequence[float]]]) -> Ranking:
     order = sorted(values, key=lambda name: values[name].mean())
     # The leader was picked for being first, so every pair has had its chance to look different.
     risk = _FALSE_ALARMS / max(math.comb(len(order), 2), 1)
+    first, pool = values[order[0]], list(values.values()) if over_seeds else []
     return Ranking(
         {name: math.exp(values[name].mean()) for name in order},
         {name: (math.exp(values[name].min()), math.exp(values[name].max())) for name in order},
-        [name for name in order if not _slower(values[name], values[order[0]], risk)],
+        [name for name in order if not _slower(values[name], first, pool, risk)],
         over_seeds,
     )
 
 
-def _slower(ours: np.ndarray, theirs: np.ndarray, risk: float) -> bool:
-    """Welch's test, on the logarithms of times."""
+def _slower(ours: np.ndarray, theirs: np.ndarray, pool: Sequence[np.ndarray], risk: float) -> bool:
+    """Welch's test, on the logarithms of times.
+
+    Two or three seeds say little of one form's luck, so the spread in `pool`, that of all forms,
+    stands in wherever it is larger than the pair's own.
+    """
     gap = float(ours.mean() - theirs.mean())
     if gap < math.log(CLEAR_WIN) or min(len(ours), len(theirs)) < 2:
         return False
     a, b = (float(one.var(ddof=1)) / len(one) for one in (ours, theirs))
+    if pool:
+        pooled = sum(float(one.var()) * len(one) for one in pool)
+        degrees = sum(len(one) - 1 for one in pool)
+        error = max(a + b, pooled / degrees * (1 / len(ours) + 1 / len(theirs)))
+        return error < 1e-18 or student_tails(gap / math.sqrt(error), degrees) < risk
     if a + b < 1e-18:
         return True
     freedom = (a + b) ** 2 / (a**2 / (len(ours) - 1) + b**2 / (len(theirs) - 1))

@@ -1,4 +1,4 @@
-"""What a GPU's fault means, in place of the driver's name for it."""
+"""What a GPU's fault means, beside the driver's name for it."""
 
 import re
 
@@ -20,5 +20,6 @@ _MEANINGS = {
 def explained(cause: str) -> str:
     for pattern, meaning in _MEANINGS.items():
         if re.search(pattern, cause):
-            return f"GPU fault, {meaning}. Later trials run in a fresh CUDA context"
+            code = "".join(f" ({name})" for name in re.findall(r"CUDA_ERROR_\w+", cause)[:1])
+            return f"GPU fault, {meaning}{code}. Later trials run in a fresh CUDA context"
     return cause

@@ -91,7 +91,7 @@ def build(task: Task, config: Config, folder: Path, scratch: Path) -> Library:
         found["tvm_folder"],
         found["cuda"],
         _copy_runtime(found["cuda"]["runtime"], folder) if found["cuda"] else None,
-        task._checked_against,
+        "the unscheduled compute" if task._lacks_reference else task._checked_against,
     )
 
 

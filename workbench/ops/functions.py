@@ -57,7 +57,8 @@ def adopt(
         return given
     if not is_function(given):
         raise InputError("function", f"needs a TE function, not {wording.quoted(given)}")
-    args, named = _as_tuple(args), {}
+    args = _as_tuple(args)
+    named: dict[str, Any] = {}
     while isinstance(given, functools.partial):
         args, named, given = (*given.args, *args), given.keywords | named, given.func
     reference = getattr(given, REFERENCE, None) if reference is None else reference

@@ -14,7 +14,14 @@ def line(header: Header, trial: Trial) -> str:
     assert isinstance(task, AnsorTask)
     own, host = task._compute, task.target.host
     device = task.target.tvm.partition(" -host=")[0]
-    subject = [own["key"], device, own["hardware"], host.tvm if host else "", own["rewrite"], []]
+    subject: list[object] = [
+        own["key"],
+        device,
+        own["hardware"],
+        host.tvm if host else "",
+        own["rewrite"],
+        [],
+    ]
     costs = trial.timing.samples if trial.ok and trial.timing else [_FAILED_COST]
     result = [costs, trial.state.autotvm_code, trial.cost, int(header.started + trial.elapsed)]
     return json.dumps({"i": [subject, [[], trial.config.payload]], "r": result, "v": "v0.6"}) + "\n"

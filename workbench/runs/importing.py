@@ -26,18 +26,20 @@ def open_any(
     task: int | str | None = None,
     follow: bool = False,
     compute: object = None,
+    reference: object = None,
 ) -> Run:
     """A saved run, or a log of AutoTVM, Ansor or MetaSchedule. It needs no TVM.
 
     Of a log, `task` keeps one task, by its place or its label, and `follow` goes on reading
     what another process adds, until `stop()`. Neither a run nor a log holds code, so to show
     kernels of your own function, or from Ansor's log, give that function or op as `compute`.
+    A run that was checked against a `reference` needs that too, to take more trials.
     """
     computes = logged_ansor.checked(compute)
     if not is_log(path):
         if task is not None or follow:
             raise InputError("follow" if follow else "task", "is for logs, and this is a saved run")
-        return reader.open_run(path, computes)
+        return reader.open_run(path, computes, reference)
     source = Source(path, follow)
     if computes:
         source.journal.give(computes)

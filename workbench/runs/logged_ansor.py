@@ -66,7 +66,7 @@ class LoggedAnsorTask(LoggedTask):
     def joining(
         cls, task: LoggedTask, real: AnsorTask, file: Path, known: Sequence[Record]
     ) -> LoggedAnsorTask:
-        fields = vars(task) | {"op": real.op, "flop": real.flop, "code": real.code}
+        fields: dict[str, Any] = vars(task) | {"op": real.op, "flop": real.flop, "code": real.code}
         return cls(**fields, real=real, file=file, records=known)
 
     @property

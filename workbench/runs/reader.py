@@ -123,7 +123,7 @@ def is_being_written(folder: Path) -> bool:
     return False
 
 
-def open_run(path: PathLike, computes: Sequence[object] = ()) -> Run:
+def open_run(path: PathLike, computes: Sequence[object] = (), reference: object = None) -> Run:
     """A saved run, from its folder, a file in it, or its name in the runs folder.
 
     `computes` are the user's functions, of which a run holds only the source.
@@ -131,7 +131,10 @@ def open_run(path: PathLike, computes: Sequence[object] = ()) -> Run:
     header = read_header(folder := find_folder(path))
     if computes:
         same = header.versions.get("python") == platform.python_version()
-        tasks = (own.with_code(one, computes, same) if one.custom else one for one in header.tasks)
+        tasks = (
+            own.with_code(one, computes, same, reference) if one.custom else one
+            for one in header.tasks
+        )
         header = dataclasses.replace(header, tasks=tuple(tasks))
     run = Run(header, folder)
     for _ in load(folder, run):

@@ -37,7 +37,7 @@ class SketchSpace(Space):
         return config
 
     def unused(self, config: Mapping[str, Any]) -> set[str]:
-        used = self.sketches[config.get(SKETCH, 0)].knobs
+        used: set[str] = self.sketches[config.get(SKETCH, 0)].knobs
         return {knob.name for knob in self.knobs} - used - {SKETCH}
 
     def explain(self, config: int | Mapping[str, Any]) -> dict[str, str]:
@@ -47,7 +47,8 @@ class SketchSpace(Space):
 
     def sample(self, n: int, seed: int | None = None) -> list[Config]:
         """Up to `n` different schedules. As Ansor does, it passes over badly shaped blocks."""
-        drawing, found = random.Random(seed), {}
+        drawing = random.Random(seed)
+        found: dict[str, Config] = {}
         for tries in range(_TRIES * n):
             config = Space.__getitem__(self, drawing.randrange(self.size))
             if self._is_well_shaped(config) or (not found and tries >= _TRIES * (n - 0.5)):

@@ -67,7 +67,8 @@ class AnsorTask(Task):
         space = SketchSpace.from_dict(stored["knobs"], stored["ansor"]["sketches"])
         space[0]  # A damaged sketch shows here, and not in some view.
         compute = {name: stored["ansor"][name] for name in _STORED}
-        return cls(**vars(Task.from_dict(stored)) | {"space": space}, _compute=compute)
+        fields: dict[str, Any] = vars(Task.from_dict(stored)) | {"space": space}
+        return cls(**fields, _compute=compute)
 
     def _repr_html_(self) -> str:
         nests = (markup.tag("pre", f"Sketch {i}\n{text}") for i, text in enumerate(self.sketches))

@@ -44,12 +44,11 @@ def function_of(given: Any, args: Any = None, reference: Any = None) -> Function
 def of_function(function: Function, target: object, ansor: bool = False) -> Task:
     """An AutoTVM task for a template, and otherwise or with `ansor` an Ansor task."""
     resolved = resolving.resolve(target)
-    made = examine(function, resolved, ansor=ansor)
+    made = _examine(function, resolved, ansor)
     _check_size(function, made["tensors"], resolved)
     note = None
     if made["unknown"]:
-        note = f"Not every read could be proved in bounds: {made['unknown'][0]}"
-        notices.notify(note)
+        notices.notify(note := made["unknown"][0])
     shared: dict[str, Any] = {"name": function.name, "op": None, "target": resolved, "note": note}
     shared |= {"args": function.args, "default": True, "custom": True, "code": function.code}
     shared |= {"_function": function, "_reference": function.reference}
@@ -59,10 +58,10 @@ def of_function(function: Function, target: object, ansor: bool = False) -> Task
     return Task(space=space, flop=described["flop"], _template=described["template"], **shared)
 
 
-def examine(function: Function, target: Target, **options: bool) -> Message:
+def _examine(function: Function, target: Target, ansor: bool) -> Message:
     try:
         made: Message = client.call(
-            "task_of_function", function=function.for_engine(), target=target.tvm, **options
+            "task_of_function", function=function.for_engine(), target=target.tvm, ansor=ansor
         )
     except client.WorkerDiedError as death:
         how = "did not end in time" if death.out_of_time else f"ended its process. {death}"
@@ -112,14 +111,16 @@ def for_ansor(task: Task) -> Task:
     return of_function(task._function, task.target, ansor=True)
 
 
-def with_code(task: Task, given: Sequence[Any], same_python: bool) -> Task:
+def with_code(task: Task, given: Sequence[Any], same_python: bool, reference: Any = None) -> Task:
     """A stored task with its function again. One that has changed since is refused."""
     adopted = [one for one in given if functions.is_function(one) or is_tvm_task(one)]
     named = [one for one in adopted if name_of(one) == task.name]
     if not named:
         names = ", ".join(map(name_of, adopted)) or "no function"
         raise InputError("compute", f"the run tuned {task.name}, and was given {names}")
-    function = with_args(named[0], task.args)
+    function = with_args(named[0], task.args, reference)
+    if task.code and not task.code.reference:  # A run is held to one standard throughout.
+        function = dataclasses.replace(function, reference=None)
     fresh = of_function(function, task.target, isinstance(task, AnsorTask))
     if isinstance(task, AnsorTask) and isinstance(fresh, AnsorTask):
         unchanged = fresh.same_as(task)
@@ -142,8 +143,8 @@ def name_of(given: Any) -> str:
     return function_of(given).name if is_tvm_task(given) else functions.name_of(given)
 
 
-def with_args(given: Any, args: tuple[Any, ...]) -> Function:
+def with_args(given: Any, args: tuple[Any, ...], reference: Any = None) -> Function:
     """With the arguments that a run or a log has recorded, in place of any that it brings."""
     if is_tvm_task(given) or isinstance(given, Function):
-        return dataclasses.replace(function_of(given), args=args)
-    return functions.adopt(functions.bare(given), args)
+        return dataclasses.replace(function_of(given, None, reference), args=args)
+    return functions.adopt(functions.bare(given), args, reference)

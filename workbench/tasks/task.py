@@ -144,6 +144,12 @@ class Task:
         )
 
     @property
+    def _lacks_reference(self) -> str | None:
+        if not (self.code and self.code.reference and self._has_code and self._reference is None):
+            return None
+        return "its results are checked against your reference; open it with reference= as well"
+
+    @property
     def _checked_against(self) -> str:
         if self.code is None:
             return "numpy"

@@ -33,7 +33,7 @@ def obstacle(run: Run, task: Task, device: str) -> str | None:
         return f"its times are from the {run.device}, and this machine has the {device}"
     if run.running and run._offer is None:
         return "your own tuner is still writing to it"
-    return None
+    return task._lacks_reference
 
 
 def measure(run: Run | None, task: Task, values: int | Mapping[str, Any]) -> tuple[Run, Trial]:

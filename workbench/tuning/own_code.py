@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from workbench import notebook, wording
+from workbench import notebook, notices, wording
 from workbench.engine import client
 from workbench.engine.measurer import BUILD_SECONDS, Measurer
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.runs import writer
 from workbench.runs.header import Budget, Header, positive
 from workbench.targets import host
 from workbench.targets.device import local_devices
-from workbench.tasks import Task, own
+from workbench.tasks import Task, checking, own
 from workbench.tuning import session
 from workbench.tuning.callback import LiveCallback
 
@@ -80,6 +81,9 @@ def live(task: Any, *, out: str | os.PathLike[str] | None = None) -> LiveCallbac
     if template:
         function = own.function_of(task)
         ours = dataclasses.replace(ours, code=function.code, _function=function)
+        with contextlib.suppress(WorkbenchError):  # Its trials will tell of any mistake.
+            for problem in checking.check(function).problems:
+                notices.notify(problem)
     versions = session.versions(adopting.TVM_VERSION)
     header = Header((ours,), "own", None, Budget(), time.time(), None, versions)
     callback = LiveCallback(writer.create(header, out))

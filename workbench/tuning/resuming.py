@@ -22,7 +22,7 @@ def obstacle(run: Run) -> str | None:
         return f"this run is {kind}; task.tune() starts a new one"
     if not run._idle.is_set():
         return "this run is still going"
-    return None
+    return run.tasks[0]._lacks_reference
 
 
 def resume(

@@ -12,10 +12,8 @@ from workbench.ops import packing
 from workbench.space.knob import frozen
 
 
-def task_of_function(
-    function: wire.Message, target: str, ansor: bool, space: bool = True
-) -> wire.Message:
-    """`ansor` leaves a template's schedule aside. Without `space`, Ansor gives only its compute."""
+def task_of_function(function: wire.Message, target: str, ansor: bool) -> wire.Message:
+    """`ansor` leaves a template's schedule aside."""
     tensors, schedule = functions.call(function, target)
     with worker.work_limit(functions.SECONDS):
         found = bounds.examine(tensors)
@@ -30,7 +28,7 @@ def task_of_function(
     if schedule is not None and not ansor:
         return known | _template(function, target)
     compute = ansor_tasks.compute_of(tensors, ansor_tasks.key_of(function), target, False)
-    return known | (ansor_tasks.with_space(compute, target) if space else {"ansor": compute})
+    return known | ansor_tasks.with_space(compute, target)
 
 
 def _template(function: wire.Message, target: str) -> wire.Message:

@@ -136,11 +136,13 @@ class _Reader:
             lanes = _VECTOR_BYTES // tvm.DataType(stage.op.output(0).dtype).itemsize()
             # This loop's length follows from the tiles. Ansor reads it only to pick a divisor.
             extent = 3 * max(lanes, 1)
-            widths = (one for one in _divisors(extent) if one <= max(lanes, 1))
-            name = self._add(stage, "vector", "option", widths)
+            widths = {one for one in _divisors(extent) if one <= max(lanes, 1)}
+            name = self._add(stage, "vector", "option", sorted(widths))
         elif len(lengths) == 1 and sketch.THREAD in marks:
             widths = {*_divisors(extent), *_divisors(_LONGEST_INNER), *lengths}
-            name = self._add(stage, "threads", "option", sorted(widths & {*range(1, 65)}))
+            name = self._add(
+                stage, "threads", "option", sorted(w for w in widths if w <= _LONGEST_INNER)
+            )
         elif extent > 1:
             levels = {4: _GPU_LEVELS, 3: _CPU_LEVELS}.get(len(lengths), ())
             splits = [(-1, *one) for one in _tilings(extent, len(lengths))]
