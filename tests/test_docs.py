@@ -17,6 +17,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert out.splitlines()[-1].startswith("<Trial")
 
 
+@pytest.mark.parametrize("page", ["docs/own-kernels.md", "docs/ansor.md"])
+def test_the_examples_of_own_kernels_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out, _ = python("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)))
+    assert out.splitlines()[-1].startswith("<Trial")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)

@@ -7,7 +7,6 @@ from typing import Any
 from workbench.cli import common, functions, models
 from workbench.errors import InputError, StorageError
 from workbench.models import ModelTasks
-from workbench.ops.functions import adopt, bare
 from workbench.runs import Run, failures, importing, reader, summary
 from workbench.runs.header import Budget
 from workbench.tuning import resuming, session
@@ -83,9 +82,11 @@ def resume(options: argparse.Namespace) -> int:
     """Go on with a saved run, trying no config twice. `tune --resume` is the same."""
     more = {"seconds": options.seconds, "trials": options.trials}
     try:
-        run = importing.open_any(options.run, compute=_with_reference(options))
-        task = run.tasks[0]
-        if task._has_code and task.code and task.code.reference and task._reference is None:
+        reference = functions.loaded(options.reference, "reference")
+        run = importing.open_any(
+            options.run, compute=functions.computes(options), reference=reference
+        )
+        if run.tasks[0]._lacks_reference:
             raise InputError("reference", "this run is checked against one; name it again")
         run = resuming.resume(run, gpus=common.chosen_gpus(options), **more)
     except InputError as error:
@@ -93,17 +94,6 @@ def resume(options: argparse.Namespace) -> int:
             InputError("resume", error.problem) if error.field in ("run", "path") else error
         ) from None
     return _finish(run, options)
-
-
-def _with_reference(options: argparse.Namespace) -> list[Any] | None:
-    computes = functions.computes(options)
-    if options.reference is None:
-        return computes
-    if computes is None:
-        raise InputError("reference", "goes with --compute")
-    reference = functions.loaded(options.reference, "reference")
-    args = reader.read_header(reader.find_folder(options.run)).tasks[0].args
-    return [adopt(bare(one), args, reference) for one in computes]
 
 
 def _finish(run: Run, options: argparse.Namespace) -> int:

@@ -36,6 +36,8 @@ def open_any(
     A run that was checked against a `reference` needs that too, to take more trials.
     """
     computes = logged_ansor.checked(compute)
+    if reference is not None and not computes:
+        raise InputError("reference", "goes with compute, the function that it is a reference for")
     if not is_log(path):
         if task is not None or follow:
             raise InputError("follow" if follow else "task", "is for logs, and this is a saved run")

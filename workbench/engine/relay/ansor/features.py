@@ -4,6 +4,7 @@ Where a statement's count of operations does not fit a float exactly, TVM's extr
 past the end of a vector, and this build of it then aborts. That must cost one schedule's features.
 """
 
+import faulthandler
 import os
 import pickle
 import tempfile
@@ -39,6 +40,7 @@ class _Child:
         self._pid = os.fork()
         if not self._pid:
             try:
+                faulthandler.disable()
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
                 for place in places:
                     (rows,) = feature.get_per_store_features_from_states([states[place]], task)
