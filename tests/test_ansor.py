@@ -168,6 +168,14 @@ def test_cuda_schedules_are_explored_with_no_gpu(tmp_path):
     assert task.build(config, out=tmp_path / "conv.o").stat().st_size
 
 
+def test_samples_keep_to_the_targets_own_limits():
+    task = wb.extract(matmul, "mali", args=(128,))[0]
+    for config in task.space.sample(30, seed=0):
+        (_, virtual_i, threads_i, *_), (_, virtual_j, threads_j, *_) = config["c.i"], config["c.j"]
+        assert virtual_i == virtual_j == 1
+        assert threads_i * threads_j <= 256
+
+
 def test_autotvms_tuners_and_models_are_refused():
     with pytest.raises(wb.InputError, match="xgb needs a template; matmul takes ansor"):
         wb.tune(matmul, "cpu", args=(8,), tuner="xgb")

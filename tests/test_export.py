@@ -149,9 +149,9 @@ def test_a_template_exports_while_its_code_is_there(tmp_path):
     folder = live.run.export(tmp_path / "out")
     assert np.array_equal(np.load(folder / "expected_out.npy"), 2 * np.load(folder / "data.npy"))
     assert "kernel(data: 64 float32, out: 64 float32)" in (folder / "README.md").read_text()
-    passes(make(folder), "the unscheduled template")
-    passes(script(folder), "the unscheduled template")
-    with pytest.raises(wb.InputError, match="code of the template tests/scale is gone"):
+    passes(make(folder), "the unscheduled compute")
+    passes(script(folder), "the unscheduled compute")
+    with pytest.raises(wb.InputError, match="Open it with compute="):
         wb.export(live.run.folder, tmp_path / "later")
 
 

@@ -38,11 +38,16 @@ def test_stop_ends_the_users_own_tuner(topi_task, fast):
     assert tuner.has_next()
 
 
-def test_a_template_of_ones_own_is_not_called_checked():
+def test_a_live_template_that_reads_out_of_bounds_is_warned_of(capsys):
+    wb.live(autotvm.task.create("tests/unruly_gpu", ("faults",), "llvm")).run.stop()
+    assert "reads outside data" in capsys.readouterr().err
+
+
+def test_a_template_of_ones_own_is_checked_against_its_unscheduled_compute():
     task = autotvm.task.create("tests/scale", (64,), "llvm")
     live = wb.live(task)
     autotvm.tuner.GridSearchTuner(task).tune(4, wb.measure_option(), callbacks=[live])
-    assert live.run.best.verified is None
+    assert live.run.best.verified
     assert "def main" in live.run.best.kernel.tir
     with pytest.raises(wb.UnavailableError, match="holds no code"):
         wb.open(live.run.folder).best.kernel  # noqa: B018

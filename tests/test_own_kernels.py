@@ -92,6 +92,33 @@ def test_an_edited_template_replaces_the_old_one_and_takes_none_of_its_trials(wr
     assert len(autotvm.task.create("tests/edited", (64,), "llvm").config_space) == 2
 
 
+def test_a_helper_module_is_taken_as_it_is_in_this_process(write, tmp_path):
+    (tmp_path / "my_helpers.py").write_text("SCALE = 2.0\ndef shifted(x): return x + SCALE\n")
+    helpers = importlib.import_module("my_helpers")
+
+    def uses_helpers(n):
+        autotvm.get_config().define_knob("unused", [0, 1])
+        data = te.placeholder((n,))
+        out = te.compute((n,), lambda i: helpers.shifted(data[i]) * helpers.SCALE)
+        return te.create_schedule(out.op), [data, out]
+
+    before = task_of(uses_helpers)
+    helpers.SCALE = 5.0
+    after = task_of(uses_helpers)
+    del sys.modules["my_helpers"]
+    assert not after.same_as(before)
+    assert after.kernel(0).tir.count("(5.0)") == before.kernel(0).tir.count("(2.0)") == 2
+
+
+def test_a_reference_that_overflows_is_blamed_and_not_the_kernel():
+    def row_sums():
+        data, k = te.placeholder((4, 64), "int8"), te.reduce_axis((0, 64))
+        return te.compute((4,), lambda i: te.sum(data[i, k].astype("int32"), axis=k))
+
+    with pytest.raises(wb.CodeError, match="sums in int8, which overflows"):
+        wb.extract(row_sums, "cpu", reference=lambda data: data @ np.ones(64, "int8"))
+
+
 def test_tvms_own_templates_cannot_be_replaced():
     import tvm.topi  # noqa: F401 - it registers them.
 

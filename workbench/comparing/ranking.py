@@ -50,18 +50,18 @@ def rank(times: Mapping[str, Sequence[Sequence[float]]]) -> Ranking:
 def _slower(ours: np.ndarray, theirs: np.ndarray, pool: Sequence[np.ndarray], risk: float) -> bool:
     """Welch's test, on the logarithms of times.
 
-    Two or three seeds say little of one form's luck, so the spread in `pool`, that of all forms,
-    stands in wherever it is larger than the pair's own.
+    With two seeds that can miss a fourfold gap. So there a gap also counts where it would be clear if
+    both forms had the widest spread of any in `pool`.
     """
     gap = float(ours.mean() - theirs.mean())
     if gap < math.log(CLEAR_WIN) or min(len(ours), len(theirs)) < 2:
         return False
     a, b = (float(one.var(ddof=1)) / len(one) for one in (ours, theirs))
-    if pool:
-        pooled = sum(float(one.var()) * len(one) for one in pool)
-        degrees = sum(len(one) - 1 for one in pool)
-        error = max(a + b, pooled / degrees * (1 / len(ours) + 1 / len(theirs)))
-        return error < 1e-18 or student_tails(gap / math.sqrt(error), degrees) < risk
+    if pool and min(len(ours), len(theirs)) == 2:
+        widest = max(float(one.var(ddof=1)) for one in pool)
+        error, degrees = widest * (1 / len(ours) + 1 / len(theirs)), sum(map(len, pool)) - len(pool)
+        if error and student_tails(gap / math.sqrt(error), degrees) < risk:
+            return True
     if a + b < 1e-18:
         return True
     freedom = (a + b) ** 2 / (a**2 / (len(ours) - 1) + b**2 / (len(theirs) - 1))

@@ -24,7 +24,8 @@ _STORED = {
     "utf-8-sig": ("encoding", "The file starts with a byte-order mark, on which TVM raises."),
 }
 _FOREIGN = {
-    record.ANSOR: "Build under auto_scheduler.ApplyHistoryBest(log), with the pass option "
+    record.ANSOR: "Ansor reads it: call SearchTask.apply_best(log) for a TE function. For Relay, "
+    "build under auto_scheduler.ApplyHistoryBest(log), with the pass option "
     "relay.backend.use_auto_scheduler.",
     record.METASCHEDULE: "Load it as a meta_schedule.database.JSONDatabase, and build with "
     "meta_schedule.relay_integration.compile_relay.",

@@ -161,9 +161,14 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _constants(function: FunctionType) -> list[Any]:
-    read = sorted(_names(function.__code__) & function.__globals__.keys())
+    names = _names(function.__code__)
+    read = sorted(names & function.__globals__.keys())
     held = [cell.cell_contents for cell in function.__closure__ or ()]
     values = [*(function.__globals__[name] for name in read), *held, function.__defaults__]
+    for value in values:  # It grows by what is read from the user's modules, as in `sizes.TILE`.
+        if packing.is_users_module(value):
+            inner = (vars(value)[name] for name in sorted(names & vars(value).keys()))
+            values += [one for one in inner if not any(one is known for known in values)]
     return list(map(_shown, values))
 
 

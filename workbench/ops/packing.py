@@ -13,10 +13,10 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from workbench.errors import InputError
@@ -33,31 +33,40 @@ def is_users(filename: str) -> bool:
     )
 
 
-def _dumps(value: object) -> tuple[bytes, list[FunctionType]]:
-    """The pickle, and the user's functions that went into it."""
+def is_users_module(value: object) -> bool:
+    file = getattr(value, "__file__", None) if isinstance(value, ModuleType) else None
+    return isinstance(file, str) and file.endswith(".py") and is_users(file)
+
+
+def _dumps(value: object) -> tuple[bytes, list[FunctionType], set[str]]:
+    """The pickle, the user's functions that went into it, and the names of their modules."""
     import cloudpickle
 
-    found: list[FunctionType] = []
+    functions: list[FunctionType] = []
+    modules: set[str] = set()
 
     class Noting(cloudpickle.Pickler):
-        def reducer_override(self, one: object) -> Any:
-            if isinstance(one, FunctionType) and is_users(one.__code__.co_filename):
-                found.append(one)
+        def reducer_override(self, one: Any) -> Any:
             if isinstance(one, CodeType):  # cloudpickle would drop the name of its file.
                 return marshal.loads, (marshal.dumps(one),)
+            if isinstance(one, FunctionType) and is_users(one.__code__.co_filename):
+                functions.append(one)
+                modules.add(one.__module__)
+            elif is_users_module(one):
+                modules.add(one.__name__)
             return super().reducer_override(one)
 
     Noting(buffer := io.BytesIO()).dump(value)
-    return buffer.getvalue(), found
+    return buffer.getvalue(), functions, modules
 
 
 @contextmanager
-def _as_loaded(functions: list[FunctionType]) -> Iterator[None]:
-    """A worker that imported their module would see the file as it is now, not as it was loaded."""
+def _as_loaded(names: set[str]) -> Iterator[None]:
+    """A worker that imported these would see them as their files now are, not as they are here."""
     import cloudpickle
 
-    names = {one.__module__ for one in functions} - cloudpickle.list_registry_pickle_by_value()
-    modules = [sys.modules[name] for name in names - {"__main__"} if name in sys.modules]
+    names = names - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
+    modules = [sys.modules[name] for name in names if name in sys.modules]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -69,12 +78,14 @@ def _as_loaded(functions: list[FunctionType]) -> Iterator[None]:
 
 def reach(value: object) -> tuple[bytes, list[FunctionType]]:
     """`value` pickled, and every function of the user's that it can call."""
-    pickled, functions = _dumps(value)
-    try:
-        with _as_loaded(functions):
-            return _dumps(value)
-    except (TypeError, pickle.PicklingError):  # An import can still give what cannot be sent.
-        return pickled, functions
+    pickled, functions, modules = _dumps(value)
+    sent: set[str] = set()
+    # An import can still give what cannot be sent.
+    with suppress(TypeError, pickle.PicklingError, RecursionError):
+        while not modules <= sent:  # Each module that is sent can bring in others.
+            with _as_loaded(sent := sent | modules):
+                pickled, functions, modules = _dumps(value)
+    return pickled, functions
 
 
 def pack(value: object, field: str, name: str) -> str:

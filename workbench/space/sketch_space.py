@@ -14,7 +14,6 @@ from workbench.space.sketch import Sketch, Step
 from workbench.space.space import Space
 
 SKETCH = "sketch"
-VIRTUAL_THREADS = 8  # The most that Ansor allows on CUDA.
 _TRIES = 400
 
 
@@ -23,10 +22,13 @@ class SketchSpace(Space):
     """A config's payload is its steps. Configs that differ in unused knobs share a schedule."""
 
     sketches: Sequence[Sketch] = field(default=(), compare=False)
+    # Ansor's figures of the device. The last three: most threads, most virtual threads, a warp.
+    hardware: Sequence[int] = field(default=(), compare=False)
 
     @classmethod
-    def from_dict(cls, knobs: Sequence[Any], sketches: Sequence[Any]) -> "SketchSpace":
-        return cls(tuple(Knob(**knob) for knob in knobs), tuple(map(Sketch.from_dict, sketches)))
+    def from_dict(cls, knobs: Sequence[Any], own: Mapping[str, Any]) -> "SketchSpace":
+        sketches = tuple(map(Sketch.from_dict, own["sketches"]))
+        return cls(tuple(Knob(**knob) for knob in knobs), sketches, own["hardware"])
 
     def stored_sketches(self) -> list[dict[str, Any]]:
         return [dataclasses.asdict(sketch) for sketch in self.sketches]
@@ -64,8 +66,9 @@ class SketchSpace(Space):
             if "thread" in knob.parts and knob.name in used:
                 stages[knob.name.rpartition(".")[0]].append(knob.factors(config[knob.name])[:3])
         levels = ([math.prod(one) for one in zip(*axes, strict=True)] for axes in stages.values())
+        most, most_virtual, warp = self.hardware[-3:]
         return all(
-            virtual <= VIRTUAL_THREADS and min(32, blocks * threads) <= threads <= 1024
+            virtual <= most_virtual and min(warp, blocks * threads) <= threads <= most
             for blocks, virtual, threads in levels
         )
 

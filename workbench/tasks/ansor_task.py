@@ -64,7 +64,7 @@ class AnsorTask(Task):
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> AnsorTask:
-        space = SketchSpace.from_dict(stored["knobs"], stored["ansor"]["sketches"])
+        space = SketchSpace.from_dict(stored["knobs"], stored["ansor"])
         space[0]  # A damaged sketch shows here, and not in some view.
         compute = {name: stored["ansor"][name] for name in _STORED}
         fields: dict[str, Any] = vars(Task.from_dict(stored)) | {"space": space}

@@ -96,7 +96,7 @@ def of_op(op: ops.Op, target: object) -> AnsorTask:
 
 
 def _ansor_task(made: Message, **fields: Any) -> AnsorTask:
-    space = SketchSpace.from_dict(made["knobs"], made["sketches"])
+    space = SketchSpace.from_dict(made["knobs"], made["ansor"] | {"sketches": made["sketches"]})
     return AnsorTask(space=space, _compute=made["ansor"], **fields)
 
 

@@ -132,6 +132,15 @@ def by_reference(
     if found != (shapes := [functions.shape_of(one) for one in functions.outputs(tensors)]):
         spelled = (" and ".join(map(_spelled, several)) for several in (found, shapes))
         raise CodeError("reference", "it returns {}, where the kernel gives {}".format(*spelled))
+    for result, tensor in zip(results, functions.outputs(tensors), strict=True):
+        wider = result.itemsize < item_bytes(str(tensor.dtype))
+        if wider and result.dtype.kind in "iu" and sum_length(tensors) > 1:
+            problem = (
+                f"it sums in {result.dtype}, which overflows, and the kernel in {tensor.dtype}"
+            )
+            raise CodeError(
+                "reference", f'{problem}; cast its inputs with .astype("{tensor.dtype}")'
+            )
     return results
 
 

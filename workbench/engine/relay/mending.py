@@ -22,7 +22,7 @@ def nearest_valid(
     """Leaves the knobs and factors in `keep` as they are, unless nothing valid is found so."""
     space = Space(tuple(Knob(**knob) for knob in knobs))
     if "ansor" in task:
-        space = SketchSpace.from_dict(knobs, task["ansor"]["sketches"])
+        space = SketchSpace.from_dict(knobs, task["ansor"])
     kept = [dials(space)[name] for name in keep]
     verdicts: dict[int, float | None] = {}
 

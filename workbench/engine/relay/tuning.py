@@ -96,7 +96,7 @@ def tune(
     reporting = threading.Thread(target=_report_untuned, args=(untuned, baseline))
     reporting.start()
     if knobs is not None:
-        space = SketchSpace.from_dict(knobs, tasks[0]["ansor"]["sketches"])
+        space = SketchSpace.from_dict(knobs, tasks[0]["ansor"])
         region = Region(space, frozen(places[0])) if places else Region.of(space, None)
         search = Search(tasks[0], region, measurer, seed, earlier)
         search.run(budget["trials"], budget["early_stopping"])
