@@ -38,6 +38,14 @@ def test_stop_ends_the_users_own_tuner(topi_task, fast):
     assert tuner.has_next()
 
 
+def test_a_template_that_builds_only_for_its_owner_is_left_unchecked():
+    task = autotvm.task.create("tests/unruly", ("fine", "raises"), "llvm")
+    live, tuner = wb.live(task), autotvm.tuner.GridSearchTuner(task)
+    trial = autotvm.MeasureInput(task.target, task, task.config_space.get(1))
+    live(tuner, [trial], [autotvm.MeasureResult((1e-6,), 0, 0.1, 0)])
+    assert (live.run.best.config["behaviour"], live.run.best.verified) == ("raises", None)
+
+
 def test_a_live_template_that_reads_out_of_bounds_is_warned_of(capsys):
     wb.live(autotvm.task.create("tests/unruly_gpu", ("faults",), "llvm")).run.stop()
     assert "reads outside data" in capsys.readouterr().err

@@ -50,8 +50,8 @@ def rank(times: Mapping[str, Sequence[Sequence[float]]]) -> Ranking:
 def _slower(ours: np.ndarray, theirs: np.ndarray, pool: Sequence[np.ndarray], risk: float) -> bool:
     """Welch's test, on the logarithms of times.
 
-    With two seeds that can miss a fourfold gap. So there a gap also counts where it would be clear if
-    both forms had the widest spread of any in `pool`.
+    With two seeds that can miss a fourfold gap. So there a gap also counts where it would be clear
+    if both forms had the widest spread of any in `pool`.
     """
     gap = float(ours.mean() - theirs.mean())
     if gap < math.log(CLEAR_WIN) or min(len(ours), len(theirs)) < 2:

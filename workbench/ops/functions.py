@@ -1,5 +1,6 @@
 """A user's own kernel: an AutoTVM template, or a TE function that returns its tensors."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -163,7 +164,10 @@ def _names(code: CodeType) -> set[str]:
 def _constants(function: FunctionType) -> list[Any]:
     names = _names(function.__code__)
     read = sorted(names & function.__globals__.keys())
-    held = [cell.cell_contents for cell in function.__closure__ or ()]
+    held = []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # A variable that is yet to be assigned.
+            held.append(cell.cell_contents)
     values = [*(function.__globals__[name] for name in read), *held, function.__defaults__]
     for value in values:  # It grows by what is read from the user's modules, as in `sizes.TILE`.
         if packing.is_users_module(value):

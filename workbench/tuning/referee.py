@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from workbench import ops
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome, State
-from workbench.errors import UnavailableError
+from workbench.errors import WorkbenchError
 from workbench.runs import events
 from workbench.runs.trial import Trial
 from workbench.runs.writer import Writer
@@ -123,16 +123,25 @@ class Referee:
         (trial, future), self._pending = self._pending, None
         try:
             outcome = future.result()
-        except UnavailableError as error:
+        except WorkbenchError as error:
             if not trial.task.custom:
                 raise
             self._writer.record(events.uncheckable(str(error)))
+            return 0.0
+        if trial.task.custom and _ran_only_for_its_owner(trial, outcome):
+            self._writer.record(events.uncheckable(f"in a worker, {outcome.reason}"))
             return 0.0
         self._conclude_untuned()
         if verdict := record_check(self._writer, trial, outcome):
             self._distrusted[trial.task] = verdict
             self._on_distrust(trial.task)
         return outcome.cost
+
+
+def _ran_only_for_its_owner(trial: Trial, check: Outcome) -> bool:
+    """A user's own builder and runner may have what a worker lacks, such as their passes."""
+    theirs = trial.timing is not None and trial.timing.timer == "autotvm"
+    return theirs and check.state not in (State.OK, State.WRONG)
 
 
 def rest_after(cost: float) -> float:
