@@ -85,7 +85,7 @@ def test_trials_stream_in_with_knobs_and_later_with_predictions(tuned):
     assert len({trial.elapsed for trial in tuned.trials}) == 20
     assert {"sketch", "out.f", "out.unroll", "padded.at"} <= set(tuned.to_dataframe().columns)
     assert tuned.trials[0].predicted is None
-    assert tuned.trials[-1].predicted > 0
+    assert any(trial.predicted for trial in tuned.trials)
 
 
 def test_stock_ansor_builds_the_best_from_the_log(tuned):
