@@ -231,7 +231,8 @@ def test_every_chart_and_the_report_take_any_run_and_keep_text_as_text(direct, c
     knobs = (wb.Knob(HOSTILE, "option", (HOSTILE, 1)), *direct.space.knobs)
     task = dataclasses.replace(direct, name=HOSTILE, space=wb.Space(knobs), custom=True)
     run = made_up(task, lambda _: outcome, count, device=HOSTILE)
-    for name in set(wb.charts.__all__) - {"occupancy", "roofline", "tiling", "bench", "sweep"}:
+    not_of_a_run = {"occupancy", "roofline", "tiling", "bench", "sweep", "convergence"}
+    for name in set(wb.charts.__all__) - not_of_a_run:
         shown = getattr(wb.charts, name)(run).to_dict()
         assert "&lt;img src=x" in shown["layout"]["title"]["text"]
         assert "<img" not in re.sub(r"'(name|customdata)': ('[^']*'|\[[^]]*\])", "", str(shown))
