@@ -16,7 +16,7 @@ test: $(VENV)/.installed-for-tests
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 quick: $(VENV)/.installed-for-tests
-	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(QUICK:%=tests/test_%.py) $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(wildcard $(QUICK:%=tests/*/test_%.py)) $(ARGS)
 
 lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff check .

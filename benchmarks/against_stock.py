@@ -69,7 +69,7 @@ def retime(steps: dict[str, list[Step]], measurer: Measurer, passes: int) -> dic
     for _ in range(passes):
         futures = {
             (task, index): measurer.measure(
-                task.for_engine(), task.space[index].to_dict(), thorough=True, build_seconds=60
+                task.for_engine(), task.space[index], thorough=True, build_seconds=60
             )
             for task, index in random.sample(list(lowest), len(lowest))
         }

@@ -25,9 +25,7 @@ def main() -> None:
     measurer = Measurer(devices, host.cores(), engine=RELAY)
 
     def seconds(config: wb.Config) -> float | None:
-        timing = (
-            measurer.measure(task.for_engine(), config.to_dict(), thorough=True).result().timing
-        )
+        timing = measurer.measure(task.for_engine(), config, thorough=True).result().timing
         return timing.seconds if timing else None
 
     with ThreadPoolExecutor(host.cores() + 1) as pool:

@@ -61,7 +61,7 @@ def small_turns(trial: wb.Trial) -> list[tuple[str, int, wb.Config]]:
             value = knob.with_factor(config[knob.name], level, factors[place])
             turned = task.space.config({**config, knob.name: value})
             new = all(turned != earlier for _, _, earlier in walk)
-            if new and not schedules.schedule(task.for_engine(), turned.to_dict()).problem:
+            if new and not schedules.schedule(task.for_engine(), turned).problem:
                 walk.append((f"{knob.name}.{knob.parts[level]}", factors[place], turned))
     return walk[1:]
 
@@ -69,7 +69,7 @@ def small_turns(trial: wb.Trial) -> list[tuple[str, int, wb.Config]]:
 def plain_build(task: wb.Task, config: wb.Config) -> None:
     import tvm
 
-    plan = schedules.schedule(task.for_engine(), config.to_dict())
+    plan = schedules.schedule(task.for_engine(), config)
     tvm.build(plan.schedule, plan.tensors, plan.target).imported_modules[0].get_source()
 
 

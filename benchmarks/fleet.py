@@ -100,9 +100,10 @@ def building_rate(trials: list[wb.Trial]) -> float:
     def build_all(_: int) -> None:
         seat = Seat(scope)
         for trial in waiting:
-            what = {"task": trial.task.for_engine(), "config": trial.config.to_dict()}
             with tempfile.TemporaryDirectory() as folder:
-                seat.call("build_kernel", folder=folder, seconds=60, **what)
+                client.methods(seat.call).build_kernel(
+                    trial.task.for_engine(), trial.config, folder, 60
+                )
         seat.vacate()
 
     started = time.monotonic()

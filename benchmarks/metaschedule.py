@@ -58,7 +58,7 @@ def timed_in_turns(task, configs):
     with contextlib.closing(Measurer(local_devices(task.target), 1, engine="relax")) as measurer:
 
         def once(config):
-            what = task.for_engine(), config.to_dict()
+            what = task.for_engine(), config
             return measurer.measure(*what, thorough=True, build_seconds=60).result().timing.seconds
 
         rounds = [[once(config) for config in configs] for _ in range(3)]

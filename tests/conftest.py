@@ -15,6 +15,7 @@ from workbench.targets import opencl
 from workbench.tuning import options
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child compiles the package anew.
 # A shell's background job ignores SIGINT, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.

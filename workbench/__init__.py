@@ -34,7 +34,7 @@ _EXPORTS = {
     "install_engine": "engine.installer:install_engine",
     "remote": "tasks.remote_targets:remote",
     "tracker_keys": "rpc.tracker:tracker_keys",
-    "between": "space.conditions:between",
+    "between": "space.region:between",
     "report": "charts.report:report",
     "open": "runs.opener:open_any",
     "write_log": "runs.log_writer:write_log",

@@ -48,3 +48,7 @@ class EngineError(WorkbenchError):
 
 class StorageError(WorkbenchError):
     """A run folder cannot be read or written."""
+
+
+class DamageError(ValueError):
+    """What is wrong with something stored, in a user's words. Its reader adds which file it is."""

@@ -8,15 +8,20 @@ from workbench.backends.ansor.backend import Ansor
 from workbench.backends.autotvm.backend import AutoTvm
 from workbench.backends.metaschedule.backend import MetaSchedule
 from workbench.engine.interpreters import engine_named
-from workbench.errors import InputError
+from workbench.errors import DamageError, InputError
 from workbench.tasks import Task
 from workbench.tasks.backend import Backend, Subject
+from workbench.tasks.stored import check
 
-ALL: tuple[Backend, ...] = (AutoTvm(), Ansor(), MetaSchedule())  # An engine's first is its usual.
+ALL: tuple[Backend, ...] = (
+    AutoTvm(),
+    Ansor(),
+    MetaSchedule(),
+)  # An engine's first is its usual.
 DEFAULT = ALL[0]
 BY_KIND = {backend.kind: backend for backend in ALL}
-BY_TUNER = {tuner: backend for backend in ALL for tuner in backend.tuners}
-TUNERS = {tuner: backend.tuners[tuner] for tuner, backend in BY_TUNER.items()}
+BY_TUNER = {tuner: backend for backend in reversed(ALL) for tuner in backend.tuners}
+TUNERS = {tuner: words for backend in ALL for tuner, words in backend.tuners.items()}
 
 
 def usual_tuner(backend: Backend = DEFAULT) -> str:
@@ -41,6 +46,7 @@ def chosen(engine: str | None, tuner: str | None, subject: Subject = "op") -> Ba
 
 
 def load(stored: Mapping[str, Any]) -> Task:
+    check(stored)
     if (kind := stored["kind"]) not in BY_KIND:
-        raise ValueError(f"this release has no tasks of the kind {wording.quoted(kind)}")
+        raise DamageError(f"this release has no tasks of the kind {wording.quoted(kind)}")
     return BY_KIND[kind].load(stored)

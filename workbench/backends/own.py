@@ -5,24 +5,26 @@ import json
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import notices, ops, wording
 from workbench.backends.ansor.task import AnsorTask
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
 from workbench.errors import CodeError, EngineError, InputError
 from workbench.ops import functions
 from workbench.ops.base import item_bytes
 from workbench.ops.functions import Function
-from workbench.space import Knob, Space
+from workbench.space import Space
 from workbench.space.knob import frozen
 from workbench.space.sketch_space import SketchSpace
 from workbench.targets import Target, host
 from workbench.tasks import fit, target_resolver
 from workbench.tasks.task import Task
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.ansor.tasks import Sketched
+    from workbench.engine.relay.own_tasks import Examined
 
 
 def is_tvm_task(given: object) -> bool:
@@ -60,29 +62,20 @@ def of_function(
     shared: dict[str, Any] = {"name": function.name, "op": None, "target": resolved, "note": note}
     shared |= {"args": function.args, "default": True, "custom": True, "code": function.code}
     shared |= {"function": function, "reference": function.reference}
-    if not made["ansor" if "ansor" in made else "task"]["flop"]:
-        shared["moved_bytes"] = made["moved_bytes"]
-    if "ansor" in made:
-        return _ansor_task(made, flop=made["ansor"]["flop"], **shared)
-    space, described = Space(tuple(Knob(**knob) for knob in made["knobs"])), made["task"]
-    return AutoTvmTask(
-        space=space, flop=described["flop"], template=described["template"], **shared
-    )
+    flop = (made["sketched"]["compute"] if "sketched" in made else made["template"]["spec"])["flop"]
+    shared |= {"flop": flop, "moved_bytes": None if flop else made["moved_bytes"]}
+    if "sketched" in made:
+        return _ansor_task(made["sketched"], **shared)
+    space = Space(tuple(made["template"]["knobs"]))
+    return AutoTvmTask(space=space, template=made["template"]["spec"]["template"], **shared)
 
 
-def _examine(function: Function, target: Target, ansor: bool) -> Message:
+def _examine(function: Function, target: Target, ansor: bool) -> "Examined":
     try:
-        made: Message = client.call(
-            "task_of_function",
-            engine=RELAY,
-            function=function.for_engine(),
-            target=target.tvm,
-            ansor=ansor,
-        )
+        return client.relay.task_of_function(function.for_engine(), target.tvm, ansor)
     except client.WorkerDiedError as death:
         how = "did not end in time" if death.out_of_time else f"ended its process. {death}"
         raise CodeError("function", f"{function!r} {how}") from None
-    return made
 
 
 def _check_size(function: Function, tensors: Sequence[Any], target: Target) -> None:
@@ -95,25 +88,25 @@ def _check_size(function: Function, tensors: Sequence[Any], target: Target) -> N
 def of_op(op: ops.Op, target: object) -> AnsorTask:
     resolved = fit.target_for(op, target)
     try:
-        made = client.call("ansor_task_of_op", engine=RELAY, op=ops.pack(op), target=resolved.tvm)
+        made = client.relay.ansor_task_of_op(op=ops.pack(op), target=resolved.tvm)
     except client.CancelledError:
         raise
     except (EngineError, CodeError) as error:
         problem = getattr(error, "problem", error)
         raise InputError("op", f"Ansor cannot take {op} for {resolved.label} ({problem})") from None
     known: dict[str, Any] = {"op": op, "target": resolved, "flop": float(op.flop), "default": True}
-    if resolved.kind == "llvm" and not made["ansor"]["rewrite"]:
+    if resolved.kind == "llvm" and not made["compute"]["rewrite"]:
         known["note"] = (
             "TVM cannot rewrite the layout of this op's weights. To use the log in relay.build, "
             'give its PassContext disabled_pass=["AutoSchedulerLayoutRewrite"].'
         )
-    args = frozen(json.loads(made["ansor"]["key"]))
+    args = frozen(json.loads(made["compute"]["key"]))
     return _ansor_task(made, name=f"{op.name}.ansor", args=args, **known)
 
 
-def _ansor_task(made: Message, **fields: Any) -> AnsorTask:
-    space = SketchSpace.from_dict(made["knobs"], made["ansor"] | {"sketches": made["sketches"]})
-    return AnsorTask(space=space, compute=made["ansor"], **fields)
+def _ansor_task(made: "Sketched", **fields: Any) -> AnsorTask:
+    space = SketchSpace.of(made["knobs"], made["compute"])
+    return AnsorTask(space=space, compute=made["compute"], **fields)
 
 
 def with_code(task: Task, given: Sequence[Any], same_python: bool, reference: Any = None) -> Task:

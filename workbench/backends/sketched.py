@@ -1,7 +1,7 @@
 """What the tasks of Ansor and MetaSchedule share."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 from workbench import markup, wording
 from workbench.space.sketch_space import SketchSpace
@@ -25,9 +25,6 @@ class SketchedTask(Task):
     @property
     def on_tensor_cores(self) -> bool:
         return any("wmma" in sketch for sketch in self.sketches)
-
-    def knobs_for_search(self) -> list[dict[str, Any]]:
-        return [asdict(knob) for knob in self.space.knobs]
 
     def _repr_html_(self) -> str:
         nests = (markup.tag("pre", f"Sketch {i}\n{text}") for i, text in enumerate(self.sketches))

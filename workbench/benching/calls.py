@@ -2,8 +2,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from workbench import wording
-from workbench.benching import saved
-from workbench.benching.job import BenchJob, Options
+from workbench.benching import job
+from workbench.benching.job import BenchJob, Options, opened_runs
 from workbench.benching.results import Bench, Sweep
 from workbench.errors import InputError
 from workbench.ops import Op, fields
@@ -17,7 +17,7 @@ def bench(
     target: object = None,
     *,
     task: str | None = None,
-    runs: saved.Source | Iterable[saved.Source] | None = None,
+    runs: job.Source | Iterable[job.Source] | None = None,
     pytorch: bool = True,
     constant_weights: bool = True,
     gpus: Sequence[int] | None = None,
@@ -31,7 +31,7 @@ def bench(
         target, task, op = target or op.target, op.name, op.op
     fit.check_op(op)
     assert isinstance(op, Op)
-    opened = None if runs is None else saved.opened(runs)
+    opened = None if runs is None else opened_runs(runs)
     job = BenchJob([op], target, Options(task, opened, pytorch, constant_weights, gpus, cold_cache))
     job.run()
     return job.benches[0]
@@ -44,7 +44,7 @@ def sweep(
     target: object = None,
     *,
     task: str | None = None,
-    runs: saved.Source | Iterable[saved.Source] | None = None,
+    runs: job.Source | Iterable[job.Source] | None = None,
     pytorch: bool = True,
     constant_weights: bool = True,
     gpus: Sequence[int] | None = None,
@@ -53,7 +53,7 @@ def sweep(
     """A bench at each value of one of `op.sizes`, such as "batch" or "channels"."""
     fit.check_op(op)
     subjects = resized(op, field, values)
-    opened = None if runs is None else saved.opened(runs)
+    opened = None if runs is None else opened_runs(runs)
     options = Options(task, opened, pytorch, constant_weights, gpus, cold_cache)
     job = BenchJob([*subjects.values()], target, options)
     job.run()

@@ -2,28 +2,31 @@
 
 import contextlib
 import dataclasses
+import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
+from pathlib import Path
 
-from workbench import ops, wording
+from workbench import notices, ops, wording
 from workbench.backends.autotvm import extraction
-from workbench.benching import saved
 from workbench.benching.results import PYTORCH, STOPPED, TUNED, UNTUNED, Bench, Row
 from workbench.engine import client, pytorch
 from workbench.engine.interpreters import RELAY
 from workbench.engine.measurer import Measurer
+from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.wire import Message
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.job import Job
 from workbench.ops.layer import Layer
 from workbench.ops.windowed import Windowed
-from workbench.runs import Run
+from workbench.runs import Run, Trial, reader
+from workbench.runs.history import fastest
+from workbench.space import Config
 from workbench.targets import host
 from workbench.targets.device import Device
-from workbench.tasks import Implementation, fit
+from workbench.tasks import Implementation, Task, fit
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class BenchJob(Job):
         for op, target in zip(self._subjects, targets, strict=True):
             device = fit.devices_for(op, target, options.gpus, options.cold_cache)[0]
         if device.kind == "cuda":
-            client.call("prepare_cuda", engine=RELAY)
+            client.relay.prepare_cuda()
         with_peer = (
             options.pytorch
             and pytorch.installed()
@@ -123,16 +126,16 @@ class BenchJob(Job):
 
     def _submit(self, bench: Bench, chosen: list[Implementation], measurer: Measurer) -> None:
         op, packed = bench.op, ops.pack(bench.op)
-        shared = {"flop": op.flop, "constant_weights": bench.constant_weights}
+        shared: TaskSpec = {"flop": op.flop, "constant_weights": bench.constant_weights}
 
-        def add(row: Row, task: Message, config: Message | None) -> None:
+        def add(row: Row, task: TaskSpec, config: Config | None) -> None:
             with self._opening():
                 future = measurer.check(task | shared, config, packed)
             self._pending[future] = bench, len(bench.rows)
             bench.rows.append(row)
 
         tasks = [one.task for one in chosen if one.task]
-        tuned = saved.best_trials(tasks, bench.device, self._options.runs)
+        tuned = best_trials(tasks, bench.device, self._options.runs)
         leader = min(tuned, key=lambda task: tuned[task][0].seconds or 0, default=None)
         for one in sorted(chosen, key=lambda one: not one.applies):
             if not one.applies:
@@ -141,7 +144,7 @@ class BenchJob(Job):
                 )
                 continue
             note = one.task.note if one.task else "no knobs"
-            whole = {"name": one.name, "args": (), "target": bench.target.tvm}
+            whole: TaskSpec = {"name": one.name, "args": (), "target": bench.target.tvm}
             row = Row(one.name, UNTUNED, op.flop, picked=one.default, note=note)
             add(row, whole | {"implementation": one.in_relay}, None)
             if one.task and one.task in tuned:
@@ -149,7 +152,7 @@ class BenchJob(Job):
                 note = f"from {folder.name}" if folder else None
                 row = Row(one.name, TUNED, op.flop, picked=one.task is leader, note=note)
                 row = dataclasses.replace(row, run=folder, config=trial.config.index)
-                add(row, one.task.for_engine(), trial.config.to_dict())
+                add(row, one.task.for_engine(), trial.config)
 
     def _time_peer(self, peer: pytorch.PyTorch) -> None:
         for bench in self.benches:
@@ -178,3 +181,49 @@ def _filled(row: Row, outcome: Outcome) -> Row:
     reason = outcome.reason if plain else f"{outcome.state.label}: {outcome.reason}"
     verified = False if outcome.state is State.WRONG else None
     return dataclasses.replace(row, reason=reason, verified=verified)
+
+
+# Finds the configs that earlier runs tuned.
+
+Source = Run | str | os.PathLike[str]
+
+_LOOKED_AT, _OPENED = 200, 10
+
+
+def _workload(task: Task) -> object:
+    """What TVM matches a record by."""
+    return task.name, task.args, task.target.kind
+
+
+def _on_disk(tasks: Sequence[Task], device: str) -> list[Run]:
+    wanted, found = set(map(_workload, tasks)), []
+    for folder in reader.saved_folders()[:_LOOKED_AT]:
+        # Damage is for whoever opens that run to hear of.
+        with contextlib.suppress(WorkbenchError), notices.muted():
+            header = reader.read_header(folder)
+            if header.device == device and wanted & set(map(_workload, header.tasks)):
+                found.append(reader.open_run(folder))
+        if len(found) == _OPENED:
+            break
+    return found
+
+
+def opened_runs(sources: Source | Iterable[Source]) -> list[Run]:
+    several = [sources] if isinstance(sources, Run | str | os.PathLike) else sources
+    return [one if isinstance(one, Run) else reader.open_run(one) for one in several]
+
+
+def best_trials(
+    tasks: Sequence[Task], device: str, runs: Sequence[Run] | None
+) -> dict[Task, tuple[Trial, Path | None]]:
+    """Each task's fastest trial in `runs`, or by default in the saved runs of this device."""
+    runs = _on_disk(tasks, device) if runs is None else runs
+    found = {}
+    for task in tasks:
+        theirs = (
+            (fastest(t for t in run.trials if _workload(t.task) == _workload(task)), run.folder)
+            for run in runs
+        )
+        if leaders := [(trial, folder) for trial, folder in theirs if trial]:
+            found[task] = min(leaders, key=lambda leader: leader[0].seconds or 0)
+    return found

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.charts import style
 from workbench.runs import filters
 from workbench.runs.columns import Column
-from workbench.space.conditions import Between
+from workbench.space.region import Between
 
 _UNITS = {"count": ("", 1), "bytes": ("KiB", 1 / 1024), "share": ("%", 100.0)}
 _MOST_LABELS = 9

@@ -36,7 +36,7 @@ def sweep(result: Sweep, y: str = "seconds") -> go.Figure:
 
 def _unit(rows: Iterable[Row | None]) -> tuple[str, float]:
     longest = max(row.seconds for row in rows if row and row.seconds)
-    return ("µs", 1e6) if longest < 5e-3 else ("ms", 1e3)
+    return style.time_unit(None, longest)
 
 
 def bench_spec(result: Bench) -> style.Spec:

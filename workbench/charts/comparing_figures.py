@@ -125,7 +125,7 @@ def _selected_dots(
 def compare_spec(
     runs: Sequence[Run], x: str = "elapsed", selected: Selected | None = None
 ) -> style.Spec:
-    unit, scale = style.time_unit(runs[0].tasks[0])
+    unit, scale = style.time_unit(runs[0])
     data, drawn, lit = [], [], _numbers(selected)
     whole = {one.run: one.seconds for one in verdict.standings(runs)}
     looks = zip(itertools.cycle(style.RUN_COLOURS), itertools.cycle(_DASHES))
@@ -192,7 +192,7 @@ def rank_correlation(a: np.ndarray, b: np.ndarray) -> float | None:
 
 
 def predictions_spec(runs: Sequence[Run], selected: Selected | None = None) -> style.Spec:
-    unit, scale = style.time_unit(runs[0].tasks[0])
+    unit, scale = style.time_unit(runs[0])
     data, ends, lit = [], [], _numbers(selected)
     looks = zip(itertools.cycle(style.RUN_COLOURS), itertools.cycle(_SYMBOLS))
     for run, label, (colour, symbol) in zip(runs, labels(runs), looks, strict=False):

@@ -37,7 +37,7 @@ def spec(record: Record) -> style.Spec:
     curves = {form.name: form.curve(ended=not record.running) for form in record.tuned}
     if not (drawn := [one for one in curves.values() if one.at(1)]):
         return style.blank("Waiting for a valid trial." if record.running else "No valid trial.")
-    unit, scale = style.time_unit(next(run for f in record.tuned for run in f.runs).tasks[0])
+    unit, scale = style.time_unit(next(run for f in record.tuned for run in f.runs))
     bands, lines = [], []
     for place, (name, colour) in enumerate(colours(record).items()):
         curve = curves[name]

@@ -67,7 +67,7 @@ def collect(run: Run, x: str = "trial") -> Progress:
         raise InputError("x", wording.unknown("axis", x, AXES))
     if run.model:
         return _of_model(run, run.model, x)
-    unit, scale = style.time_unit(run.tasks[0])
+    unit, scale = style.time_unit(run)
     untuned = run.untuned_seconds and run.untuned_seconds * scale
     if run.is_survey:
         raise InputError("run", "a survey has no times; charts.survey(run) draws it")
@@ -107,7 +107,7 @@ def _series(tasks: Sequence[Task], trials: Sequence[Trial]) -> list[str]:
 def _of_model(run: Run, model: ModelResult, x: str) -> Progress:
     """Trials of different layers meet on one scale: what the model would take with each."""
     dots, start = Points(), model.estimate({})
-    unit, scale = ("µs", 1e6) if start and start < 2e-3 else ("ms", 1e3)
+    unit, scale = style.time_unit(run)
     chart = Progress(AXES[x], unit, start and start * scale, {"with one trial's kernel": dots})
     chart.scale, chart.after = scale, model.after and model.after * scale
     chart.y_title = "estimated model time" if model.before else "estimated time in tunable layers"

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.runs import Run, summary
-from workbench.tasks import Task
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -91,9 +90,12 @@ def blank(why: str) -> Spec:
     return {"data": [], "layout": layout | {"annotations": [note | {"opacity": 0.7}]}}
 
 
-def time_unit(task: Task) -> tuple[str, float]:
-    """It follows from the task, so that it cannot change under a zoomed chart."""
-    return ("µs", 1e6) if task.target.kind == "cuda" or task.flop < 5e7 else ("ms", 1e3)
+def time_unit(run: Run | None, longest: float = 0) -> tuple[str, float]:
+    """For every axis of times. A run's follows from its work, so it never changes under a zoom."""
+    if run:
+        flop = sum({task.layer: task.flop * task.count for task in run.tasks}.values())
+        longest = flop / (1e13 if run.tasks[0].target.kind == "cuda" else 1e10)
+    return ("µs", 1e6) if longest < 5e-3 else ("ms", 1e3)
 
 
 def caption(run: Run) -> str:

@@ -53,7 +53,7 @@ class View:
         return f"{style.caption(self.run)} · {self.frame.task and self.frame.task.label}"
 
     def axis(self, name: str, field: str = "column") -> Axis:
-        return Axis(self.frame.column(name, field), self.log, style.time_unit(self.run.tasks[0]))
+        return Axis(self.frame.column(name, field), self.log, style.time_unit(self.run))
 
     @cached_property
     def goodness(self) -> np.ndarray:

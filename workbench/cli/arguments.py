@@ -8,7 +8,6 @@ from workbench import ops, wording
 from workbench.backends import TUNERS
 from workbench.cli import (
     bench_command,
-    check_command,
     compare_command,
     devices,
     doctor,
@@ -160,7 +159,7 @@ def _parser() -> shorthands.Grammar:
         logs,
         why_command,
         export_command,
-        check_command,
+        functions,
         compare_command,
         serve_commands,
         engines,

@@ -12,7 +12,7 @@ from workbench import ops, wording
 from workbench.backends.autotvm.extraction import extract
 from workbench.cli import common
 from workbench.cuda import cards, toolkit
-from workbench.engine import client, interpreters, wire
+from workbench.engine import client, interpreters
 from workbench.engine.interpreters import RELAX, RELAY
 from workbench.errors import UnavailableError, WorkbenchError
 from workbench.kernels import Kernel
@@ -30,28 +30,26 @@ class Finding(NamedTuple):
     detail: str
 
 
-def _loaded(engine: str) -> tuple[wire.Message, str]:
-    about = client.call("about", engine=engine)
-    python, own = interpreters.python_for(engine), interpreters.own(engine)
-    version = client.call("python_version", engine=engine)
-    where = f"{python or sys.executable}{f', chosen by {own.chosen_by}' if own else ''}"
-    return about | {"python": version}, f"TVM {about['tvm']} on Python {version} ({where})"
+def _loaded(engine: str) -> str:
+    asked, own = client.engine(engine), interpreters.own(engine)
+    python = interpreters.python_for(engine) or sys.executable
+    where = f"{python}{f', chosen by {own.chosen_by}' if own else ''}"
+    return f"TVM {asked.about()['tvm']} on Python {asked.python_version()} ({where})"
 
 
-def _caveat(about: wire.Message) -> str:
-    problem = user_code.mismatch(platform.python_version(), about["python"])
+def _caveat(engine: str) -> str:
+    problem = user_code.mismatch(platform.python_version(), client.engine(engine).python_version())
     return f". {problem}" if problem else ""
 
 
 def _engine() -> str:
-    about, text = _loaded(RELAY)
+    about, text = client.relay.about(), _loaded(RELAY)
     cuda = "its own CUDA" if about["native_cuda"] else "CUDA through the bridge"
-    return f"{text}, with {cuda}{_caveat(about)}"
+    return f"{text}, with {cuda}{_caveat(RELAY)}"
 
 
 def _relax_engine() -> str:
-    about, text = _loaded(RELAX)
-    return text + _caveat(about)
+    return _loaded(RELAX) + _caveat(RELAX)
 
 
 def _relax_cuda() -> str:
@@ -64,7 +62,7 @@ def _relax_cuda() -> str:
     return _tuning("gpu", RELAX)
 
 
-def _tuning(target: str, engine: str = RELAY) -> str:
+def _tuning(target: str, engine: str | None = None) -> str:
     with tempfile.TemporaryDirectory() as folder:
         run = calls.tune(_SMALL, target, engine=engine, trials=2, warm_start=False, out=folder)
         run.job.idle.wait()
@@ -118,7 +116,7 @@ def _panel() -> str:
 
 
 def _onnx() -> str:
-    versions: dict[str, str] = client.call("onnx_versions", engine=RELAY)
+    versions: dict[str, str] = client.relay.onnx_versions()
     return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 

@@ -1,14 +1,15 @@
-"""A user's template or TE function in the place of OP, or beside a run or a log."""
+"""A user's template or TE function in the place of OP, and the command that checks one."""
 
 import argparse
 import ast
+from collections.abc import Callable
 from typing import Any
 
 from workbench import wording
-from workbench.cli import devices, user_files
+from workbench.cli import common, devices, functions, user_files
 from workbench.errors import InputError
 from workbench.models import extract
-from workbench.tasks import TaskList
+from workbench.tasks import TaskList, bounds_check
 
 NAME = "FILE.py:FUNCTION"
 HELP = "An AutoTVM template of your own, or a TE function that returns its tensors."
@@ -53,3 +54,21 @@ def chosen(options: argparse.Namespace, tuner: str | None) -> TaskList:
     reference = loaded(options.reference, "reference")
     target = devices.target(options)
     return extract(options.function, target, args=args, reference=reference, tuner=tuner)
+
+
+def check(options: argparse.Namespace) -> int:
+    """Prove that a TE function reads only inside its tensors, or show where it does not."""
+    args = functions.literals(options.args)
+    result = bounds_check.check(user_files.load(options.function), args)
+    if options.json:
+        common.print_json(result.to_dict())
+    else:
+        print(result)
+    return 0 if result.ok else 1
+
+
+def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add("check", check)
+    parser.add_argument("function", metavar="FILE.py:FUNCTION", help="it returns its tensors")
+    parser.add_argument("--args", metavar="TUPLE", help="its arguments, as Python literals")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")

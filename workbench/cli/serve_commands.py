@@ -14,7 +14,6 @@ from workbench import notices, wording
 from workbench.cli import common
 from workbench.cuda import cards
 from workbench.engine.relay.serving import endpoints, offers, processes
-from workbench.engine.wire import Message
 from workbench.errors import InputError, UnavailableError
 from workbench.rpc import tracker as tracking
 from workbench.rpc.address import SERVER_PORT, TRACKER_PORT, Address
@@ -27,7 +26,7 @@ def tracker(options: argparse.Namespace) -> int:
     """Run TVM's RPC tracker, which lends devices to those who tune."""
     with _until_stopped() as stack:
         listener = stack.enter_context(endpoints.listen(options.host, options.port, TRACKER_PORT))
-        settings = {"guests": _guests(listener, options.share, tracker=True)}
+        settings: processes.Settings = {"guests": _guests(listener, options.share, tracker=True)}
         child = processes.Child("tracker", listener, settings)
         stack.callback(child.close)
         child.wait_until_ready()
@@ -61,7 +60,12 @@ def serve(options: argparse.Namespace) -> int:
         for device, listener in zip(devices, listeners, strict=True):
             own = endpoints.bound(listener)
             host = endpoints.host_for_tracker(own, advertised)
-            settings: Message = {"device": device, "key": key, "tracker": address, "host": host}
+            settings: processes.Settings = {
+                "device": device,
+                "key": key,
+                "tracker": address,
+                "host": host,
+            }
             settings |= {"guests": _guests(listener, options.share, tracker=False)}
             children.append(processes.Child("server", listener, settings))
             stack.callback(children[-1].close)

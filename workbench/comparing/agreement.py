@@ -24,7 +24,7 @@ def settle(entries: Sequence[Entry], say: Callable[[str], None]) -> tuple[list[F
             say(f"Checking {form.name}")
             if _examine(entry, form, path := str(Path(folder, str(place)))):
                 paths[form.name] = path
-        differences = client.call("differences", engine=RELAY, paths=paths)
+        differences = client.relay.differences(paths=paths)
     return forms, judge([form for form in forms if form.name in paths], differences)
 
 
@@ -39,15 +39,13 @@ def _examine(entry: Entry, form: Form, path: str) -> bool:
     computes = entry.computes
     try:
         if isinstance(computes, ops.Op):
-            client.call("evaluate_op", engine=RELAY, op=ops.pack(computes), path=path)
+            client.relay.evaluate_op(op=ops.pack(computes), path=path)
             form.standard = "numpy"
             return True
         bounds = bounds_check.check(computes)
         form.problems += bounds.problems
         form.remarks += bounds.unknown
-        if wrong := client.call(
-            "evaluate_function", engine=RELAY, function=computes.for_engine(), path=path
-        ):
+        if wrong := client.relay.evaluate_function(function=computes.for_engine(), path=path):
             form.problems.append(wrong)
         form.standard = "reference" if computes.reference else None
         return True

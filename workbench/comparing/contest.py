@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from workbench.comparing import agreement, final_times, storage
+from workbench.comparing import agreement, storage
 from workbench.comparing.entries import Entry
 from workbench.comparing.form import Form, Text
 from workbench.comparing.record import Record
@@ -15,7 +15,7 @@ from workbench.runs.header import Budget
 from workbench.targets import Target
 from workbench.targets.device import Device
 from workbench.tasks import Task
-from workbench.tuning import bookkeeping, resumption, session
+from workbench.tuning import bookkeeping, final_times, resumption, session
 
 _MOST_ROUNDS = 4
 # Each turn restarts a tuner and checks its best, so a large budget gets a round only for this much.
@@ -64,7 +64,7 @@ class Contest:
                     self._check()
                     self._tune()
                 record.job.say("Timing the bests again")
-                final_times.time_again(record.tuned, self._devices[0], self._heed_stop)
+                self._time_again(record.tuned)
             except client.CancelledError:
                 state = "stopped"
             self._describe()
@@ -127,6 +127,15 @@ class Contest:
         if run.problem and run.history.found_any:
             self._broken.add(run)
             form.remark(f"a search ended after {len(run.trials)} trials: {run.problem}")
+
+    def _time_again(self, forms: Sequence[Form]) -> None:
+        bests = [run.best for form in forms for run in form.runs if run.best]
+        rounds = iter(final_times.time_again(bests, self._devices[0], self._heed_stop))
+        for form in forms:
+            seeds = [next(rounds) if run.best else [] for run in form.runs]
+            form.times = [[one.timing.seconds for one in seed if one.timing] for seed in seeds]
+            for failed in (one for seed in seeds for one in seed if one.timing is None):
+                form.remark(f"timing its best again failed: {failed.reason}")
 
     def _heed_stop(self) -> None:
         if self._scope.cancelled:

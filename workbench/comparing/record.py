@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.comparing import ranking
 from workbench.comparing.form import Form
 from workbench.job import Job
-from workbench.runs import Run
+from workbench.runs import Run, ranking
 from workbench.runs.header import Budget
 
 

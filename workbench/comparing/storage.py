@@ -13,7 +13,7 @@ from typing import Any
 from workbench import folders
 from workbench.comparing.form import Form, Text
 from workbench.comparing.record import Record
-from workbench.errors import InputError, StorageError
+from workbench.errors import DamageError, InputError, StorageError
 from workbench.kernels.kernel import LANGUAGES
 from workbench.kernels.stages import Stage
 from workbench.runs import Run, files, reader, schema
@@ -94,7 +94,7 @@ def find(path: reader.PathLike) -> Path:
 
 def load(folder: Path, open_run: Callable[[Path], Run]) -> Record:
     with files.document(folder / FILE, FORMAT, VERSION, "comparison") as stored:
-        schema.check_comparison(stored)
+        schema.check_document(stored)
         record = _record(folder, stored)
         counts = [int(one["runs"]) for one in stored["forms"]]
         for form, one in zip(record.forms, stored["forms"], strict=True):
@@ -111,7 +111,7 @@ def load(folder: Path, open_run: Callable[[Path], Run]) -> Record:
 def _record(folder: Path, stored: dict[str, Any]) -> Record:
     budget = Budget(**stored["budget"])
     if budget.trials is budget.seconds is None:
-        raise ValueError("it has no budget")
+        raise DamageError("it has no budget")
     return Record(
         folder,
         list(map(_form, stored["forms"])),
@@ -132,9 +132,9 @@ def _record(folder: Path, stored: dict[str, Any]) -> Record:
 def _form(stored: dict[str, Any]) -> Form:
     times = [list(map(float, seed)) for seed in stored["times"]]
     if not all(0 < one < math.inf for seed in times for one in seed):
-        raise ValueError("a time is not a positive number")
+        raise DamageError("a time is not a positive number")
     if len(times) > stored["runs"]:
-        raise ValueError("a form has more final times than runs")
+        raise DamageError("a form has more final times than runs")
     return Form(
         str(stored["name"]),
         list(map(str, stored["problems"])),

@@ -66,15 +66,11 @@ def compile_source(toolkit: Toolkit, source: str, arch: str) -> Compiled:
         library.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-def resources(log: str) -> dict[str, dict[str, int]]:
-    """Each kernel's registers, static shared memory and spills, from ptxas's report."""
-    patterns = {
-        "registers": r"Used (\d+) registers",
-        "shared_bytes": r"(\d+) bytes smem",
-        "spill_bytes": r"(\d+) bytes spill stores",
-    }
+def resources(log: str) -> dict[str, list[int]]:
+    """Each kernel's registers, and bytes of static shared memory and of spills, from ptxas."""
+    patterns = r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes spill stores"
     _, *parts = re.split(r"Compiling entry function '(\w+)'", log)
     return {
-        name: {key: int(m[1]) if (m := re.search(p, text)) else 0 for key, p in patterns.items()}
+        name: [int(found[1]) if (found := re.search(one, text)) else 0 for one in patterns]
         for name, text in zip(parts[::2], parts[1::2], strict=True)
     }

@@ -1,13 +1,13 @@
 """What a model is fed, and whether two sets of its outputs agree."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import ml_dtypes
 import numpy as np
 
-from workbench.ops import whole_range
+from workbench.ops import number_types
 
 ONNX_RUNTIME, ONNX_EVALUATOR = ONNX_REFERENCES = "ONNX Runtime", "ONNX's reference evaluator"
 PLAIN_BUILD = "an unoptimised CPU build"  # For a Relay module, which no importer has touched.
@@ -16,13 +16,22 @@ PLAIN_BUILD = "an unoptimised CPU build"  # For a Relay module, which no importe
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2
 
 
-def sample_inputs(inputs: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+class Fed(TypedDict):
+    """A model's input."""
+
+    name: str
+    dims: Any  # Each a size, a name or None; None itself where the rank is unknown.
+    dtype: str
+    rows: int | None  # Of the table that it looks up, as token ids do.
+
+
+def sample_inputs(inputs: Sequence[Fed]) -> dict[str, np.ndarray]:
     """The same random values in every process."""
     rng = np.random.default_rng(0)
     return {one["name"]: _draw(rng, one, place == 0) for place, one in enumerate(inputs)}
 
 
-def _draw(rng: np.random.Generator, one: Mapping[str, Any], first: bool) -> np.ndarray:
+def _draw(rng: np.random.Generator, one: Fed, first: bool) -> np.ndarray:
     shape, dtype = tuple(one["dims"]), np.dtype(one["dtype"])
     values: Any
     if dtype.kind == "f" or dtype == ml_dtypes.bfloat16:
@@ -34,7 +43,7 @@ def _draw(rng: np.random.Generator, one: Mapping[str, Any], first: bool) -> np.n
     elif one["rows"]:
         values = rng.integers(0, one["rows"], shape)
     elif dtype.itemsize == 1 and dtype.kind != "b":
-        values = whole_range.draw(rng, shape, dtype)
+        values = number_types.whole_range(rng, shape, dtype)
     else:  # A mask, or ids of an unknown range.
         values = np.asarray(rng.random(shape) < 0.9)
         values.flat[0] = True

@@ -11,13 +11,19 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from workbench import folders, notices
+from workbench import folders
 from workbench.engine import clock, interpreters, launcher, watchdog, wire
 from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import Drop, Engine, Event, Start
 from workbench.engine.worker import OUT_OF_TIME
 from workbench.errors import EngineError, StorageError, UnavailableError, WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.methods import Methods
+
+OnEvent = Callable[[Event], None] | None
 
 
 class WorkerDiedError(EngineError):
@@ -53,8 +59,7 @@ class _Server:
             ) from error
         self.requests, theirs = socket.socketpair()
         shared = [theirs.fileno(), self.requests.fileno(), clock_file.fileno()]
-        methods = f"workbench.engine.{engine}.methods"
-        arguments = [methods, wire.PROTOCOL, self.owner, self.folder, *shared]
+        arguments = [engine, wire.PROTOCOL, self.owner, self.folder, *shared]
         try:
             with theirs:
                 module = "workbench.engine.server"
@@ -95,16 +100,15 @@ def start(engine: str) -> socket.socket:
         if _attached:
             return _attached
         if engine not in _servers or _servers[engine].process.poll() is not None:
-            _servers[engine] = _Server(
-                engine, interpreters.python_for(engine), _servers.get(engine)
-            )
+            python = interpreters.python_for(engine) if engine in interpreters.ENGINES else None
+            _servers[engine] = _Server(engine, python, _servers.get(engine))
         return _servers[engine].requests
 
 
-def scratch() -> str:
+def scratch(engine: str = RELAY) -> str:
     """A folder that the server removes when this process ends, however it ends."""
-    start(RELAY)
-    return _servers[RELAY].folder if _servers else tempfile.gettempdir()
+    start(engine)
+    return _servers[engine].folder if _servers else tempfile.gettempdir()
 
 
 def _request(engine: str, kind: bytes, *descriptors: int) -> socket.socket:
@@ -138,36 +142,24 @@ class Worker:
             self._lifeline = _request(engine, role, theirs.fileno(), self._log.fileno())
         self._server = _servers.get(engine)  # Should it die, another soon takes its place.
 
-    def call(
-        self, method: str, on_event: Callable[[wire.Message], None] | None = None, **arguments: Any
-    ) -> Any:
+    def call(self, call: wire.Call, on_event: OnEvent = None) -> Any:
         self._log.truncate(0)
         self._log.seek(0)
-        self.tell({"method": method, "arguments": arguments})
-        while "result" not in (reply := self._receive()):
-            if "error" in reply:
-                raise wire.decode_error(reply["error"])
-            if "notice" in reply:
-                notices.notify(reply["notice"])
-            elif on_event:
-                on_event(reply["event"])
-        return reply["result"]
+        self.tell(call)
+        try:
+            return self._channel.result(on_event)
+        except (EOFError, OSError):
+            self._cause_of_death = self._cause_of_death or self._death()
+            raise self._cause_of_death from None
 
     @property
     def usable(self) -> bool:
         """An idle worker says nothing, so anything to read means that it has died."""
         return not self._killed and not self._channel.waiting()
 
-    def tell(self, message: wire.Message) -> None:
+    def tell(self, message: wire.Call | Drop | Start) -> None:
         with contextlib.suppress(OSError):  # The reader finds out how it died.
             self._channel.send(message)
-
-    def _receive(self) -> wire.Message:
-        try:
-            return self._channel.receive()
-        except (EOFError, OSError):
-            self._cause_of_death = self._cause_of_death or self._death()
-            raise self._cause_of_death from None
 
     def _death(self) -> WorkbenchError:
         if self._killed:
@@ -227,21 +219,21 @@ class Scope:
             self._workers.discard(worker)
             worker.close()
 
-    def call(self, method: str, *, engine: str | None = None, **arguments: Any) -> Any:
+    def call(self, engine: str, call: wire.Call, on_event: OnEvent = None) -> Any:
         worker = self.open(engine=engine)
         try:
-            return worker.call(method, **arguments)
+            return worker.call(call, on_event)
         finally:
             self.close(worker)
 
-    def lend(self, worker: Worker, method: str, **arguments: Any) -> Any:
+    def lend(self, worker: Worker, call: wire.Call, on_event: OnEvent) -> Any:
         """A call in a worker that the caller keeps. Cancelling kills it all the same."""
         with self._lock:
             self._workers.add(worker)
             if self.cancelled:
                 worker.kill()
         try:
-            return worker.call(method, **arguments)
+            return worker.call(call, on_event)
         finally:
             with self._lock:
                 self._workers.discard(worker)
@@ -254,7 +246,7 @@ class Scope:
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
-        """Within this block, `call` uses this scope."""
+        """Within this block, `engine` and `relay` use this scope."""
         token = _scope.set(self)
         try:
             yield
@@ -269,9 +261,30 @@ def current_scope() -> Scope:
     return _scope.get() or Scope()
 
 
-def call(method: str, *, engine: str, **arguments: Any) -> Any:
-    """One call in a fresh worker, so that nothing it does to TVM's global state lasts."""
-    return current_scope().call(method, engine=engine, **arguments)
+class _Sender:
+    """Stands for an engine's `Methods`, so that the type checker holds each call to its method."""
+
+    def __init__(self, send: Callable[[wire.Call], Any]) -> None:
+        self._send = send
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments, **named: self._send(wire.Call(name, list(arguments), named))
+
+
+def methods(send: Callable[[wire.Call], Any]) -> "type[Engine]":
+    return cast("type[Engine]", _Sender(send))
+
+
+def relay_methods(send: Callable[[wire.Call], Any]) -> "type[Methods]":
+    return cast("type[Methods]", _Sender(send))
+
+
+def engine(name: str, scope: Scope | None = None) -> "type[Engine]":
+    """Each call gets a fresh worker, so that nothing it does to TVM's global state lasts."""
+    return methods(lambda call: (scope or current_scope()).call(name, call))
+
+
+relay = relay_methods(lambda call: current_scope().call(RELAY, call))
 
 
 class Standby:
@@ -281,10 +294,10 @@ class Standby:
         self._most_calls = most_calls
         self._idle: dict[str, list[tuple[Worker, int]]] = defaultdict(list)
 
-    def call(self, method: str, *, engine: str, **arguments: Any) -> Any:
+    def call(self, engine: str, call: wire.Call, on_event: OnEvent) -> Any:
         worker, calls = self._take(engine)
         try:
-            result = current_scope().lend(worker, method, **arguments)
+            result = current_scope().lend(worker, call, on_event)
         except BaseException:
             worker.close()
             raise

@@ -12,8 +12,6 @@ from typing import IO
 
 from workbench import folders
 from workbench.cuda import toolkit
-from workbench.engine import wire
-from workbench.engine.interpreters import RELAY
 from workbench.errors import UnavailableError
 from workbench.targets import host
 
@@ -70,7 +68,7 @@ def launch(
     shared: Sequence[int],
     log: IO[bytes] | int,
     python: str | None = None,
-    engine: str = RELAY,
+    engine: str = "",
 ) -> "subprocess.Popen[bytes]":
     """Runs one of our modules in a new interpreter, which inherits the descriptors `shared`."""
     try:
@@ -89,8 +87,8 @@ def launch(
         raise UnavailableError(f"{python} cannot be run: {error.strerror}.") from error
 
 
-def try_out(engine: str, python: str) -> wire.Message:
-    """What the engine is in that Python. Raises UnavailableError with what it lacks."""
+def try_out(engine: str, python: str) -> dict[str, str]:
+    """The versions of "tvm" and "python" there. Raises UnavailableError with what it lacks."""
     with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as answer:
         shared = [answer.fileno()]
         process = launch(
@@ -106,8 +104,7 @@ def try_out(engine: str, python: str) -> wire.Message:
                 process.wait()
         if not (said := os.pread(answer.fileno(), 2**16, 0)):
             raise UnavailableError(why_not_started(python, log))
-    about: wire.Message = json.loads(said)
-    return about
+    return dict(json.loads(said))
 
 
 def why_not_started(python: str, log: IO[bytes]) -> str:

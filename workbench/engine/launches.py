@@ -1,15 +1,18 @@
-"""A build's GPU launches, as plain data."""
+"""A build's GPU launches, and the rest of what is read of a kernel."""
 
-import math
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from workbench.cuda import nvrtc
-from workbench.engine.wire import Message
+from workbench.engine import wire, worker
+from workbench.engine.messages import Part, TaskSpec
+from workbench.errors import InvalidConfigError, UnavailableError
+from workbench.kernels import Kernel, Launch
+from workbench.space import Config
 from workbench.targets import limits
-
-_REPORTED = {"registers", "shared_bytes", "spill_bytes"}
-_SHARED = {"shared_bytes", "dynamic_shared_bytes"}
 
 
 def launch_order(name: str) -> tuple[str, int]:
@@ -18,49 +21,84 @@ def launch_order(name: str) -> tuple[str, int]:
     return (stem, int(number)) if number.isdigit() else (name, 0)
 
 
-def with_report(launches: Iterable[Message], compiled: nvrtc.Compiled | None) -> list[Message]:
+def with_report(launches: Iterable[Launch], compiled: nvrtc.Compiled | None) -> list[Launch]:
     """Adds the compiler's figures. It counts only the shared memory that is static."""
-    resources = nvrtc.resources(compiled.log) if compiled else {}
-    found = []
-    for launch in launches:
-        if report := resources.get(launch["name"]):
-            shared = report["shared_bytes"] + launch.get("dynamic_shared_bytes", 0)
-            launch = launch | report | {"shared_bytes": shared}
-        found.append(launch)
+    resources, found = nvrtc.resources(compiled.log) if compiled else {}, []
+    for one in launches:
+        if report := resources.get(one.name):
+            registers, shared, spills = report
+            shared += one.dynamic_shared_bytes
+            one = replace(one, registers=registers, shared_bytes=shared, spill_bytes=spills)
+        found.append(one)
     return found
 
 
-def exceeded(launches: Iterable[Message], allowed: limits.Limits) -> str | None:
+def exceeded(launches: Iterable[Launch], allowed: limits.Limits) -> str | None:
     """The first limit that one of them breaks, in words."""
-    for launch in launches:
-        dynamic: int = launch.get("dynamic_shared_bytes", 0)
-        shared: int = launch.get("shared_bytes", dynamic)
-        if problem := limits.exceeded(launch["grid"], launch["block"], shared, allowed, dynamic):
+    for one in launches:
+        shared, dynamic = one.shared_bytes or one.dynamic_shared_bytes, one.dynamic_shared_bytes
+        if problem := limits.exceeded(one.grid, one.block, shared, allowed, dynamic):
             return problem
     return None
 
 
-def with_refusal(launches: Iterable[Message], error: Exception | None) -> list[Message]:
+def with_refusal(launches: Iterable[Launch], error: Exception | None) -> list[Launch]:
     """Padding can take shared memory over the limit. Only the compiler then says how much it is."""
     refusal = re.search(r"'(\w+)' uses too much shared data \((0x[0-9a-f]+) bytes", str(error))
     return [
-        launch | {"shared_bytes": int(refusal[2], 16) + launch.get("dynamic_shared_bytes", 0)}
-        if refusal and launch["name"] == refusal[1]
-        else launch
-        for launch in launches
+        replace(one, shared_bytes=int(refusal[2], 16) + one.dynamic_shared_bytes)
+        if refusal and one.name == refusal[1]
+        else one
+        for one in launches
     ]
 
 
-def figures(launch: Message) -> dict[str, int]:
+def figures(launch: Launch) -> dict[str, int]:
     """What a trial keeps of its main launch."""
-    sizes = {"threads": math.prod(launch["block"]), "blocks": math.prod(launch["grid"])}
-    return sizes | {name: launch[name] for name in launch.keys() & _REPORTED}
+    names = "threads", "blocks", "registers", "shared_bytes", "spill_bytes"
+    return {name: value for name in names if (value := getattr(launch, name)) is not None}
 
 
-def figures_of_refused(launches: Iterable[Message], allowed: limits.Limits) -> dict[str, int]:
+def figures_of_refused(launches: Iterable[Launch], allowed: limits.Limits) -> dict[str, int]:
     """Those of the launch that `exceeded` speaks of, so that a reason and its figures agree."""
     refused = next((launch for launch in launches if exceeded([launch], allowed)), None)
-    if refused is None:
-        return {}
-    known = {name: refused[name] for name in refused.keys() & _SHARED}
-    return known | {"threads": math.prod(refused["block"])}
+    names = ("threads", "shared_bytes", "dynamic_shared_bytes") if refused else ()
+    return {name: value for name in names if (value := getattr(refused, name))}
+
+
+class Reading:
+    """A kernel as an engine's `read_kernel` finds it. With `ahead`, it sends each part at once."""
+
+    def __init__(self, ahead: bool) -> None:
+        self.texts: dict[str, str] = {}
+        self.launches: list[Launch] = []
+        self.problem: str | None = None
+        self.note: str | None = None
+        self.main: int | None = None
+        self.cubin: bytes | None = None
+        self._ahead = ahead
+
+    def send(self, **texts: str) -> None:
+        if self._ahead:
+            worker.emit(Part(texts, self.problem, self.main))
+
+    def add(self, language: str, text: str) -> None:
+        self.texts[language] = text
+        self.send(**{language: text})
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        """A kernel that cannot be built is still shown, as far as it got."""
+        try:
+            yield
+        except UnavailableError as error:
+            self.note = str(error)
+        except Exception as error:
+            said = str(error) if isinstance(error, InvalidConfigError) else wire.cause(error)
+            self.problem = self.problem or said
+
+    def kernel(self, task: TaskSpec, config: Config, check: bool, **more: Any) -> Kernel:
+        if self.problem and (check or not self.texts):
+            raise InvalidConfigError(self.problem)
+        found = tuple(self.launches), self.problem, self.note, self.texts, self.cubin
+        return Kernel(task["name"], config, *found, main=self.main, **more)

@@ -8,14 +8,15 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from workbench.engine import client, clock
+from workbench.engine import client, clock, wire
+from workbench.engine.messages import Absence, Built, DeviceReport, TaskSpec, Visit
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.seats import Errand, Patience, Runner, Seat
-from workbench.engine.wire import Message
-from workbench.errors import UnavailableError
+from workbench.ops.registry import Packed
+from workbench.space import Config
 from workbench.targets.device import Device
 
 BUILD_SECONDS = 10.0
@@ -30,17 +31,17 @@ def run_seconds(flop: float, kind: str) -> float:
 
 @dataclasses.dataclass
 class _Job:
-    task: Message
-    config: Message | None
-    op: Message | None  # What a check builds and compares with numpy; None for a user's function.
+    task: TaskSpec
+    config: Config | None
+    op: Packed | None  # What a check builds and compares with numpy; None for a user's function.
     thorough: bool
     build_seconds: float
     runs: bool = True
     checks: bool = False
     future: "Future[Outcome]" = dataclasses.field(default_factory=Future)
     folder: str = ""
-    built: Message = dataclasses.field(default_factory=dict)
-    errand: Errand | None = None
+    built: Built | None = None
+    errand: Errand[Outcome] | None = None
     cost: float = 0.0
 
 
@@ -62,11 +63,11 @@ class Measurer:
         self.remote_devices = sum(device.remote is not None for device in devices)
         # Enough to keep every builder busy while a model is fitted, and every remote device.
         self.depth = builders + max(1, builders // 4) + 2 * self.remote_devices
-        self._kept: dict[str, Message] | None = {} if keeps_builds else None
+        self._kept: dict[str, Built | None] | None = {} if keeps_builds else None
         self._kept_folders: list[str] = []
         self._run_seconds = run_seconds
-        self._scope = client.Scope(engine)
-        self._servers: Message = {}
+        self._engine, self._scope = engine, client.Scope(engine)
+        self._servers: dict[str, DeviceReport] = {}
         self._fastest: dict[str, float] = {}
         self._to_build: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._to_run: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -75,8 +76,8 @@ class Measurer:
 
     def measure(
         self,
-        task: Message,
-        config: Message | None,
+        task: TaskSpec,
+        config: Config | None,
         *,
         thorough: bool = False,
         build_seconds: float = BUILD_SECONDS,
@@ -84,12 +85,12 @@ class Measurer:
         """Times the kernel as it is tuned. With no config, that is TVM's untuned one."""
         return self._submit(_Job(task, config, None, thorough, build_seconds))
 
-    def compile(self, task: Message, config: Message, seconds: float) -> "Future[Outcome]":
+    def compile(self, task: TaskSpec, config: Config, seconds: float) -> "Future[Outcome]":
         """Builds the kernel for the compiler's figures. This needs no device."""
         return self._submit(_Job(task, config, None, False, seconds, runs=False))
 
     def check(
-        self, task: Message, config: Message | None, op: Message | None = None
+        self, task: TaskSpec, config: Config | None, op: Packed | None = None
     ) -> "Future[Outcome]":
         """Builds the whole op with this config or untuned, compares it with numpy, and times it.
 
@@ -148,9 +149,12 @@ class Measurer:
             self._to_run.put(job)
             return False
         shutil.rmtree(job.folder, ignore_errors=True)
-        known = {name: job.built.get(name, {}) for name in ("footprint", "figures")}
-        known["trace"] = None if job.checks else job.built.get("trace")
-        job.future.set_result(dataclasses.replace(outcome, cost=job.cost, **known))
+        if built := job.built:
+            trace = None if job.checks else built.trace
+            outcome = replace(
+                outcome, footprint=built.footprint, figures=built.figures, trace=trace
+            )
+        job.future.set_result(replace(outcome, cost=outcome.cost or job.cost))
         return True
 
     def _build_or_reuse(self, seat: Seat, job: _Job) -> Outcome | None:
@@ -165,53 +169,40 @@ class Measurer:
         return None
 
     def _build(self, seat: Seat, job: _Job) -> Outcome | None:
-        job.folder = tempfile.mkdtemp(dir=client.scratch()) if job.runs else ""
-        arguments = {"task": job.task, "config": job.config, "seconds": job.build_seconds}
+        job.folder = tempfile.mkdtemp(dir=client.scratch(self._engine)) if job.runs else ""
+        engine, seconds = client.methods(seat.call), job.build_seconds
         try:
-            if job.op:
-                job.built = seat.call("build_op", op=job.op, folder=job.folder, **arguments)
-            elif job.checks:
-                example = self._example(seat, job)
-                job.built = seat.call("build_own", example=example, folder=job.folder, **arguments)
+            if job.checks:
+                built = engine.build_op(job.task, job.config, job.op, job.folder, seconds)
             else:
-                job.built = seat.call("build_kernel", folder=job.folder or None, **arguments)
+                built = engine.build_kernel(job.task, job.config, job.folder or None, seconds)
         except client.WorkerDiedError as death:
             if death.out_of_time:
                 return Outcome(
                     State.BUILD_TIMEOUT, f"still building after {job.build_seconds:.3g} s"
                 )
             return Outcome(State.BUILD_ERROR, str(death))
-        return Outcome.from_dict(job.built) if "state" in job.built else None
-
-    def _example(self, seat: Seat, job: _Job) -> Message:
-        arguments = {
-            "task": job.task,
-            "config": job.config,
-            "scratch": str(Path(job.folder).parent),
-        }
-        try:
-            return seat.call("write_example", **arguments)
-        except client.WorkerDiedError as death:
-            raise UnavailableError(f"working out what it should give failed. {death}") from None
+        if isinstance(built, Outcome):
+            return built
+        job.built = built
+        return None
 
     def _run(self, runner: Runner, device: Device, job: _Job) -> Outcome | None:
-        key = repr((job.task["name"], job.task["args"]))
-        job.errand = job.errand or self._errand(device, job, self._fastest.get(key))
-        if (reply := runner.attempt(job.errand)) is None:
-            return None
-        outcome = Outcome.from_dict(reply)
-        if outcome.timing and not job.checks:
+        key, built = repr((job.task["name"], job.task["args"])), job.built
+        assert built is not None
+
+        def make(send: Callable[[wire.Call], Any], visit: Visit) -> Outcome | Absence:
+            if job.checks:
+                return client.methods(send).run_op(visit, built, job.op)
+            fastest = None if job.thorough else self._fastest.get(key)
+            return client.methods(send).run_kernel(visit, built, fastest)
+
+        limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
+        job.errand = job.errand or Errand(make, [built], limit)
+        outcome = runner.attempt(job.errand)
+        if outcome and outcome.timing and not job.checks:
             self._fastest[key] = min(outcome.timing.seconds, self._fastest.get(key, float("inf")))
         return outcome
-
-    def _errand(self, device: Device, job: _Job, fastest: float | None) -> Errand:
-        limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
-        arguments = {"built": job.built, "seconds": limit}
-        if job.op:
-            return Errand("run_op", arguments | {"op": job.op})
-        if job.checks:
-            return Errand("run_own", arguments)
-        return Errand("run_kernel", arguments | {"fastest": None if job.thorough else fastest})
 
 
 def _thread(target: Callable[..., None], *arguments: Any) -> threading.Thread:

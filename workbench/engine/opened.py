@@ -3,10 +3,10 @@
 import contextlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401 - gives numpy the type named bfloat16.
+import ml_dtypes
 import numpy as np
 
 from workbench import folders
@@ -126,3 +126,17 @@ class Opened(ABC):
         samples, timer = timing.take(self._timer, launch, windows, fastest or math.inf)
         where = f" #{self.device.ordinal}" if self.device.ordinal else ""
         return Timing(tuple(samples), timer, scope, self.device.name + where)
+
+
+# Either TVM's tensors as numpy's.
+
+
+def to_numpy(tensor: Any) -> np.ndarray:
+    """TVM 0.19 gives bfloat16 as the uint16 that have its bits."""
+    values: np.ndarray = tensor.numpy()
+    return values.view(ml_dtypes.bfloat16) if str(tensor.dtype) == "bfloat16" else values
+
+
+def unwritten(shape: Sequence[int], dtype: str) -> np.ndarray:
+    """What an output holds beforehand, so that a value which no thread writes shows."""
+    return np.full(shape, np.iinfo(dtype).min if "int" in dtype else np.nan, dtype)

@@ -1,7 +1,7 @@
 """What came of building and running one config."""
 
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -57,6 +57,7 @@ _AUTOTVM_CODES = {
 }
 
 
+@wire.carried
 @dataclass(frozen=True)
 class Timing:
     """Seconds for one call, many times over. `scope` is "kernel", as tuned, or the whole "op"."""
@@ -81,16 +82,8 @@ class Timing:
             return None
         return (max(self.samples) - min(self.samples)) / self.seconds
 
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any] | None) -> "Timing | None":
-        if stored is None:
-            return None
-        samples = tuple(map(float, stored["samples"]))
-        if not samples or not all(0 < sample < float("inf") for sample in samples):
-            raise ValueError("a time is not a positive number")
-        return cls(samples, stored["timer"], stored["scope"], stored["device"])
 
-
+@wire.carried
 @dataclass(frozen=True)
 class Outcome:
     state: State
@@ -105,29 +98,11 @@ class Outcome:
     trace: Any = None  # MetaSchedule's, with the steps that postprocessing added.
     steady: bool = True  # False where a busy machine may have made the time far too long.
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Outcome":
-        return cls(
-            State(stored["state"]),
-            stored.get("reason"),
-            Timing.from_dict(stored.get("timing")),
-            float(stored.get("cost", 0.0)),
-            stored.get("footprint", {}),
-            stored.get("screened", False),
-            stored.get("figures", {}),
-            str(stored["server"]) if stored.get("server") else None,
-            stored.get("trace"),
-            bool(stored.get("steady", True)),
-        )
-
-
-def build_failure(error: Exception) -> dict[str, Any]:
+def build_failure(error: Exception) -> Outcome:
     """Raises it again where no config is to blame."""
     if isinstance(error, UnavailableError):
         raise error
     if isinstance(error, InvalidConfigError):
-        return Outcome(State.INVALID, str(error)).to_dict()
-    return Outcome(State.BUILD_ERROR, wire.cause(error)).to_dict()
+        return Outcome(State.INVALID, str(error))
+    return Outcome(State.BUILD_ERROR, wire.cause(error))

@@ -1,11 +1,10 @@
 """PyTorch in a child process. It and TVM each bring an LLVM and a thread pool."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import socket
 import subprocess
-from typing import Any
+from typing import Any, cast
 
 from workbench import folders, ops
 from workbench.engine import client, launcher, measurer, wire
@@ -50,25 +49,21 @@ class PyTorch:
                     folders.exclusive(f"{kind}{ordinal}"),
                     client.others_paused() if kind == "cpu" else contextlib.nullcontext(),
                 ):
-                    self._send("time_op", op=ops.pack(op), seconds=limit)
-                    return Outcome.from_dict(self._receive())
+                    self._send("time_op", ops.pack(op), limit)
+                    return cast(Outcome, self._receive())
         except WorkbenchError as error:
             self._problem = str(error)
         return Outcome(State.INVALID, self._problem)
 
-    def _send(self, method: str, **arguments: Any) -> None:
-        arguments["device"] = dataclasses.asdict(self._device)
+    def _send(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(OSError):  # The reader finds out.
-            self._channel.send({"method": method, "arguments": arguments})
+            self._channel.send(wire.Call(method, [self._device, *arguments], {}))
 
     def _receive(self) -> Any:
         try:
-            reply = self._channel.receive()
+            return self._channel.result()
         except (EOFError, OSError):
             raise EngineError("PyTorch's process died, or ran out of time") from None
-        if "error" in reply:
-            raise wire.decode_error(reply["error"])
-        return reply["result"]
 
     def close(self) -> None:
         self._process.kill()

@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from workbench import ops
@@ -15,7 +16,8 @@ from workbench.cuda.timer import graph_timer
 from workbench.engine import timing, wire, worker
 from workbench.engine.outcome import Outcome, State, Timing
 from workbench.errors import UnavailableError
-from workbench.ops import comparison, floats
+from workbench.ops import comparison, number_types
+from workbench.ops.registry import Packed
 from workbench.targets import host
 from workbench.targets.device import Device
 
@@ -38,13 +40,13 @@ class _WallClock:
         return [once() for _ in range(repeats)]
 
 
-def load(device: wire.Message) -> str:
+def load(device: Device) -> str:
     """Returns PyTorch's version."""
     # Pinned, as TVM's threads are. Two that share a core spin on each other for milliseconds.
     os.environ.setdefault("OMP_PROC_BIND", "true")
     os.environ.setdefault("OMP_PLACES", "cores")
     torch = importlib.import_module("torch")
-    if device["kind"] == "cuda" and not torch.cuda.is_available():
+    if device.kind == "cuda" and not torch.cuda.is_available():
         raise UnavailableError(f"PyTorch {torch.__version__} cannot use this GPU")
     torch.set_num_threads(host.kernel_threads())
     torch.set_grad_enabled(False)
@@ -72,11 +74,11 @@ def _to_torch(torch: Any, array: Any) -> Any:
 def _bound(op: ops.Op, expected: Any) -> float:
     """PyTorch rounds to the op's type after each step, and cuBLAS each part of a divided sum."""
     largest = 4 * comparison.root_mean_square(expected) + math.sqrt(op.sum_length)
-    return comparison.tolerance(op, expected) + 2 * floats.epsilon(op.dtype) * largest
+    return comparison.tolerance(op, expected) + 2 * number_types.epsilon(op.dtype) * largest
 
 
-def time_op(device: wire.Message, op: wire.Message, seconds: float) -> wire.Message:
-    torch, where, whole = sys.modules["torch"], Device.from_dict(device), ops.unpack(op)
+def time_op(where: Device, op: Packed, seconds: float) -> Outcome:
+    torch, whole = sys.modules["torch"], ops.unpack(op)
     inputs, expected = comparison.example(whole)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = whole.allows_tf32
     try:
@@ -86,16 +88,16 @@ def time_op(device: wire.Message, op: wire.Message, seconds: float) -> wire.Mess
                 launch()
             actual, bound = launch().double().cpu().numpy(), _bound(whole, expected)
             if problem := comparison.difference(actual, expected, bound, "numpy's"):
-                return Outcome(State.WRONG, problem).to_dict()
+                return Outcome(State.WRONG, problem)
             samples, name = timing.take(timer, launch, timing.WINDOWS[where.kind], math.inf)
     except NotImplementedError as error:
-        return Outcome(State.INVALID, str(error).split("\n")[0][:200]).to_dict()
+        return Outcome(State.INVALID, str(error).split("\n")[0][:200])
     except Exception as error:
-        return Outcome(State.RUN_ERROR, wire.cause(error)).to_dict()
-    return Outcome(State.OK, timing=Timing(tuple(samples), name, "op", where.name)).to_dict()
+        return Outcome(State.RUN_ERROR, wire.cause(error))
+    return Outcome(State.OK, timing=Timing(tuple(samples), name, "op", where.name))
 
 
 if __name__ == "__main__":
     channel = wire.Channel(socket.socket(fileno=int(sys.argv[1])))
     with contextlib.suppress(EOFError, OSError):
-        worker.serve(channel, {"load": load, "time_op": time_op})
+        worker.serve(channel, SimpleNamespace(load=load, time_op=time_op))

@@ -6,18 +6,22 @@ in rounds that are small enough for the model to guide all but the first few tri
 
 import math
 import queue
+import random
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
 from workbench.engine import search_worker
 from workbench.engine.outcome import Outcome
 from workbench.engine.search_loop import BuildLimit, Entry, Proposal, Searcher
 from workbench.space import Config
-from workbench.space.region import Region
+from workbench.space.sketch_space import SketchSpace
 
 _BUILD_SECONDS = 15  # Stock Ansor's limit. A first few get it, and later ones what the best took.
 _LEAST_BUILD_SECONDS = 4
+LEAST_ROUND = 8
+_EMPTY_ROUNDS = 4  # In a row, after which the space counts as used up.
 
 
 class Choice(NamedTuple):
@@ -25,25 +29,53 @@ class Choice(NamedTuple):
     predicted: float | None
 
 
-class Proposer(Protocol):
-    name: str
-    round: int
-    results: "queue.SimpleQueue[tuple[Config, float | None]]"
+class Proposer(ABC):
+    """Thinks for `run`. Only one thread calls it."""
+
+    name: ClassVar[str]
+
+    def __init__(self, search: search_worker.Search, space: SketchSpace) -> None:
+        self.region, self.random = search.region_of(space), random.Random(search.fresh_seed)
+        self.round = max(LEAST_ROUND, 2 * search.request.builders)
+        self.results: queue.SimpleQueue[tuple[Config, float | None]] = queue.SimpleQueue()
+        self._seen: set[str] = set()
+
+    @abstractmethod
+    def learn(self, results: list[tuple[Config, float | None]]) -> None:
+        """Those since the last round. A failure has no seconds."""
+
+    @abstractmethod
+    def choose(self) -> list[Choice]:
+        """About a round of configs, each from `if_new`."""
+
+    def if_new(self, drawn: Config) -> Config | None:
+        """The most alike in the region, unless that was chosen before."""
+        config = self.region.whole.config(self.region.space.closest(drawn))
+        is_new = repr(config.payload) not in self._seen
+        self._seen.add(repr(config.payload))
+        return config if is_new else None
 
     def rounds(self) -> Iterator[list[Choice]]:
-        """Each learns from the results so far. They end when the space is used up."""
+        """They end when the space is used up."""
+        empty = 0
+        while empty < _EMPTY_ROUNDS:
+            results = [self.results.get() for _ in range(self.results.qsize())]
+            self._seen.update(repr(config.payload) for config, _ in results)
+            self.learn(results)
+            empty = 0 if (found := self.choose()) else empty + 1
+            yield found
 
 
-def run(search: search_worker.Search, proposer: Proposer, region: Region) -> None:
+def run(search: search_worker.Search, proposer: Proposer) -> None:
     """Spends the whole budget on the request's one task."""
-    (task,), trials = search.request.tasks, search.request.budget["trials"]
+    (task,), trials = search.request.tasks, search.request.trials
     limit = BuildLimit(_LEAST_BUILD_SECONDS, _BUILD_SECONDS, factor=3, cost_of_best=math.inf)
-    search.run([Entry(0, task, _Rounds(proposer, region, trials or math.inf), limit)])
+    search.run([Entry(0, task, _Rounds(proposer, trials or math.inf), limit)])
 
 
 class _Rounds(Searcher):
-    def __init__(self, proposer: Proposer, region: Region, wanted: float) -> None:
-        self._proposer, self._region, self._wanted = proposer, region, wanted
+    def __init__(self, proposer: Proposer, wanted: float) -> None:
+        self._proposer, self._region, self._wanted = proposer, proposer.region, wanted
         self._rounds, self._thread = proposer.rounds(), ThreadPoolExecutor(1)
         self._thinking: Future[list[Choice] | None] | None = None
         self._waiting: list[Choice] = []
@@ -60,7 +92,7 @@ class _Rounds(Searcher):
         self._think_ahead()
         if choice:
             index = self._region.space.config(choice.config).index or 0
-            return Proposal(index, choice.config.to_dict(), choice.predicted)
+            return Proposal(index, choice.config, choice.predicted)
         if self._thinking and self._asked == self._told:
             search_worker.say(f"{self._proposer.name} is choosing the next schedules")
         return self._thinking

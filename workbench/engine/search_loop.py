@@ -13,9 +13,10 @@ from typing import Any
 
 from workbench.engine import clock
 from workbench.engine.measurer import BUILD_SECONDS, Measurer
+from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.wire import Message
 from workbench.search import sharing
+from workbench.space import Config
 
 # After this many in a row, screened configs count as trials, so that a hopeless run ends.
 _MOST_SKIPPED = 500
@@ -24,7 +25,7 @@ _MOST_SKIPPED = 500
 @dataclass(frozen=True, eq=False)
 class Proposal:
     index: int  # In the searcher's space, which may have been narrowed.
-    config: Message  # As a builder takes it.
+    config: Config
     predicted: float | None = None  # The seconds that the searcher's model expects.
 
 
@@ -80,7 +81,7 @@ class Entry:
     """One task's part in a search."""
 
     place: int  # Among the run's tasks.
-    task: Message
+    task: TaskSpec
     searcher: Searcher
     limit: BuildLimit = field(default_factory=BuildLimit)
     standing: sharing.Standing = field(default_factory=sharing.Standing)

@@ -3,44 +3,14 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from workbench.engine import worker
 from workbench.engine.measurer import Measurer
+from workbench.engine.messages import Activity, Drop, Request, Tried
 from workbench.engine.outcome import Outcome
 from workbench.engine.search_loop import Entry, Loop, Proposal, Rivalry
-from workbench.engine.wire import Message
 from workbench.space import Space
-from workbench.space.knob import frozen
 from workbench.space.region import Region
-from workbench.targets.device import Device
-
-
-@dataclass
-class Request:
-    """The arguments of an engine's `tune`. Its caller ends the worker when the time is up."""
-
-    tasks: list[Message]
-    devices: list[Message]
-    builders: int
-    tuner: str
-    budget: Message  # What is left of it.
-    seed: int
-    experience: list[Message]  # Of similar saved runs.
-    knobs: list[Message] | None = None  # Of a task that has no template to list them.
-    # The choices that are left to each task's knobs. Indices then count among those.
-    places: list[list[list[int]]] | None = None
-    untuned: int | None = None  # The task whose untuned kernel is still to be timed.
-    earlier: list[Message] = field(default_factory=list)  # The trials of a resumed run.
-
-    def region_of(self, space: Space) -> Region:
-        """For a request of one task."""
-        return Region(space, frozen(self.places[0])) if self.places else Region.of(space, None)
-
-    @property
-    def fresh_seed(self) -> int:
-        """For a searcher that samples: resumed, it must not draw what it began with."""
-        return self.seed + 7919 * len(self.earlier)
 
 
 class Search:
@@ -50,36 +20,34 @@ class Search:
         self.request = request
         self.sent = 0
         self.dropped: set[int] = set()
-        devices = [Device.from_dict(device) for device in request.devices]
-        self.measurer = Measurer(devices, request.builders, engine=engine)
+        self.measurer = Measurer(request.devices, request.builders, engine=engine)
+        # For a searcher that samples: resumed, it must not draw what it began with.
+        self.fresh_seed = request.seed + 7919 * len(request.earlier)
+
+    def region_of(self, space: Space) -> Region:
+        """For a request of one task."""
+        places = self.request.places
+        return Region(space, places[0]) if places else Region.of(space, None)
 
     def run(
         self, entries: Sequence[Entry], trials: int | None = None, rivalry: Rivalry | None = None
     ) -> None:
         """`trials` is these entries' share of the budget; by default, all of it."""
-        loop, budget = Loop(self.measurer, entries, self._report, rivalry), self.request.budget
+        loop, request = Loop(self.measurer, entries, self._report, rivalry), self.request
         by_place = {entry.place: entry for entry in entries}
-        for trial in self.request.earlier:
-            if entry := by_place.get(trial["task"]):
-                loop.take_up(entry, trial["index"], Outcome.from_dict(trial["outcome"]))
-        loop.run(trials or budget["trials"], budget["early_stopping"])
+        for trial in request.earlier:
+            if entry := by_place.get(trial.task):
+                loop.take_up(entry, trial.index or 0, trial.outcome)
+        loop.run(trials or request.trials, request.early_stopping)
 
     def _report(self, loop: Loop, entry: Entry, proposal: Proposal, outcome: Outcome) -> None:
         self.sent += 1
-        worker.emit(
-            {
-                "kind": "trial",
-                "task": entry.place,
-                "index": proposal.index,
-                "outcome": outcome.to_dict(),
-                "predicted": proposal.predicted,
-                "screened": loop.screened,
-                "skipped": loop.skipped,
-            }
-        )
-        for message in worker.inbox():
-            self.dropped.add(message["drop"])
-            loop.drop(message["drop"])
+        screening = loop.screened, loop.skipped
+        worker.emit(Tried(entry.place, proposal.index, outcome, proposal.predicted, *screening))
+        for told in worker.inbox():
+            if isinstance(told, Drop):
+                self.dropped.add(told.task)
+                loop.drop(told.task)
 
     @contextlib.contextmanager
     def timing_untuned(self) -> Iterator[None]:
@@ -91,8 +59,7 @@ class Search:
 
         def report() -> None:
             if baseline.exception() is None:  # Otherwise the trials meet the same, and raise it.
-                outcome = baseline.result().to_dict()
-                worker.emit({"kind": "untuned", "task": place, "outcome": outcome})
+                worker.emit(Tried(place, None, baseline.result()))
 
         reporting = threading.Thread(target=report)
         reporting.start()
@@ -101,4 +68,4 @@ class Search:
 
 
 def say(activity: str | None) -> None:
-    worker.emit({"kind": "activity", "text": activity})
+    worker.emit(Activity(activity))

@@ -1,12 +1,14 @@
 """Workers that are kept for a job: one that builds, or one that has a device."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from workbench import notices
 from workbench.engine import client, clock, wire
+from workbench.engine.messages import Absence, Built, DeviceReport, Visit
 from workbench.engine.outcome import Outcome, State
-from workbench.engine.wire import Message
 from workbench.errors import UnavailableError, WorkbenchError
 from workbench.targets.device import Device
 
@@ -20,6 +22,9 @@ _REPEAT_SECONDS, _SUSPICIOUS_SECONDS = 10.0, 30.0
 # A lost device is no fault of the config's, unless it keeps happening. A loss while the kernel
 # runs counts double.
 _MOST_LOSSES = 4
+_SLOWEST_BYTES_A_SECOND = 2e6
+
+Result = TypeVar("Result")
 
 
 class Seat:
@@ -32,23 +37,22 @@ class Seat:
         self._worker: client.Worker | None = None
         self._calls = 0
 
-    def call(self, method: str, **arguments: Any) -> Message:
+    def call(self, call: wire.Call, on_event: client.OnEvent = None) -> Any:
         try:
-            return self._call(method, arguments)
+            return self._call(call, on_event)
         except client.ServerDiedError:
-            return self._call(method, arguments)
+            return self._call(call, on_event)
 
-    def _call(self, method: str, arguments: Message) -> Message:
+    def _call(self, call: wire.Call, on_event: client.OnEvent) -> Any:
         if self._worker is None or self._calls >= self._most_calls:
             self.vacate()
             self._worker = self._scope.open(self._role)
         self._calls += 1
         try:
-            reply: Message = self._worker.call(method, **arguments)
+            return self._worker.call(call, on_event)
         except (client.WorkerDiedError, client.ServerDiedError):
             self.vacate()
             raise
-        return reply
 
     def vacate(self) -> None:
         if self._worker:
@@ -57,13 +61,23 @@ class Seat:
 
 
 @dataclasses.dataclass
-class Errand:
-    """A runner's method to call, which may take several attempts."""
+class Errand(Generic[Result]):
+    """A call of a runner's method, which may take several attempts."""
 
-    method: str
-    arguments: Message  # With `built` and `seconds`, its time limit.
+    make: Callable[[Callable[[wire.Call], Any], Visit], Result | Absence]
+    builds: Sequence[Built]
+    seconds: float  # For one call of a kernel.
     since: float = dataclasses.field(default_factory=clock.now)
     losses: int = 0
+
+    @property
+    def lease_seconds(self) -> float:
+        """A check makes many calls, for several of which the limit of one has room.
+
+        A slow network is no fault of a config's.
+        """
+        runs, moved = self.builds[0].runs, 4 * sum(one.elements for one in self.builds)
+        return self.seconds * (1 + runs // 16) + runs * moved / _SLOWEST_BYTES_A_SECOND
 
 
 class Patience:
@@ -78,7 +92,7 @@ class Patience:
     def served(self) -> None:
         self._served, self._said, self.silent = clock.now(), None, None
 
-    def wait(self, errand: Errand, reason: str, busy: bool) -> None:
+    def wait(self, errand: Errand[Any], reason: str, busy: bool) -> None:
         """Raises UnavailableError when it has lasted too long."""
         now = clock.now()
         if busy and self.silent:
@@ -109,68 +123,69 @@ class Runner:
         scope: client.Scope,
         device: Device,
         patience: Patience,
-        servers: Message | None = None,
+        servers: dict[str, DeviceReport] | None = None,
     ) -> None:
         """`servers` is shared by a job's runners, so that each server is asked once what it is."""
         self._servers = {} if servers is None else servers
         self._seat = Seat(scope, wire.FORK_GUEST if device.remote else wire.FORK_RUNNER)
         self._is_remote = device.remote is not None
-        self._device = dataclasses.asdict(device)
+        self._device = device
         self._patience = patience
 
     def open(self) -> None:
         """Ahead of the first errand: opening a GPU takes about as long as the first builds."""
         try:
             if not self._is_remote:
-                self._seat.call("open_device", device=self._device)
+                client.methods(self._seat.call).open_device(self._device)
         except WorkbenchError:
             self._seat.vacate()  # The first errand meets the same error, and reports it.
 
     def close(self) -> None:
         self._seat.vacate()
 
-    def attempt(self, errand: Errand) -> Message | None:
+    def _visit(self, errand: Errand[Any]) -> Visit:
+        return Visit(self._device, errand.seconds, errand.lease_seconds, {**self._servers})
+
+    def attempt(self, errand: Errand[Result]) -> Result | Outcome | None:
         """The method's reply, or None if there was no device to finish it on."""
-        seen: Message = {}
-        arguments = errand.arguments | ({"servers": {**self._servers}} if self._is_remote else {})
+        seen: list[Any] = []
+        reply: Result | Outcome | Absence
         try:
-            reply = self._seat.call(
-                errand.method, on_event=seen.update, device=self._device, **arguments
-            )
+            reply = errand.make(partial(self._seat.call, on_event=seen.append), self._visit(errand))
+            is_lost = reply == Absence()
         except client.WorkerDiedError as death:
-            late = f"still running after {errand.arguments['seconds']:.3g} s"
-            state = State.RUN_TIMEOUT if death.out_of_time else State.RUN_ERROR
-            reply = Outcome(state, late if death.out_of_time else str(death)).to_dict()
-            reply["lost"] = self._is_remote
-            if self._is_remote and death.out_of_time:
-                self._patience.silent = seen.get("server")
-        if "about" in seen:
-            self._servers[seen["server"]] = seen["about"]
-        if "waiting" in reply:
-            self._patience.wait(errand, **reply["waiting"])
+            reply, is_lost = Outcome(State.RUN_ERROR, str(death)), self._is_remote
+            if death.out_of_time:
+                reply = Outcome(State.RUN_TIMEOUT, f"still running after {errand.seconds:.3g} s")
+                self._patience.silent = seen[0].server if seen else None
+        server = seen[0].server if seen else None
+        self._servers.update({one.server: one.report for one in seen if one.report})
+        if isinstance(reply, Absence) and reply.reason:
+            self._patience.wait(errand, reply.reason, reply.busy)
             return None
-        if reply.get("lost"):
-            self._servers.pop(seen.get("server", ""), None)  # Another may take its place.
-            errand.losses += 2 if "running" in seen else 1
+        if is_lost:
+            self._servers.pop(server or "", None)  # Another may take its place.
+            errand.losses += 2 if any(one.running for one in seen) else 1
             if errand.losses < _MOST_LOSSES:
                 return None
-            if "state" not in reply:
-                crashes = "the server's session died each time that this kernel was tried"
-                reply = Outcome(State.RUN_ERROR, crashes).to_dict()
-        if reply.get("state") == State.RUN_ERROR:
-            self._seat.vacate()  # A fault poisons the CUDA context for good.
+        if isinstance(reply, Absence):
+            crashes = "the server's session died each time that this kernel was tried"
+            reply = Outcome(State.RUN_ERROR, crashes)
         self._patience.served()
-        return reply | {"server": seen.get("server")}
+        if not isinstance(reply, Outcome):
+            return reply
+        if reply.state is State.RUN_ERROR:
+            self._seat.vacate()  # A fault poisons the CUDA context for good.
+        return dataclasses.replace(reply, server=server)
 
-    def await_turn(self, errand: Errand) -> None:
+    def await_turn(self, errand: Errand[Any]) -> None:
         """Returns a little later, or as soon as an attempt is worth making."""
-        needs = {name: errand.arguments[name] for name in ("built", "seconds")}
         try:
-            self._seat.call("await_turn", device=self._device, **needs)
+            client.relay_methods(self._seat.call).await_turn(self._visit(errand))
         except WorkbenchError:
             self._seat.vacate()  # The next attempt meets the same error, and reports it.
 
-    def run(self, errand: Errand) -> Message:
+    def run(self, errand: Errand[Result]) -> Result | Outcome:
         while (reply := self.attempt(errand)) is None:
             self.await_turn(errand)
         return reply

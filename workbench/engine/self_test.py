@@ -9,7 +9,6 @@ from workbench.engine import server
 
 if __name__ == "__main__":
     engine, descriptor = sys.argv[1], server.inherited(sys.argv[2])
-    about = server.import_quickly(f"workbench.engine.{engine}.methods").about()
-    about["python"] = platform.python_version()
+    about = {**server.import_quickly(engine).about(), "python": platform.python_version()}
     os.write(descriptor, json.dumps(about).encode())
     os._exit(0)

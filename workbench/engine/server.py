@@ -11,7 +11,6 @@ import ctypes
 import gc
 import importlib
 import os
-import platform
 import select
 import shutil
 import signal
@@ -20,12 +19,13 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from types import ModuleType
+from typing import cast
 
 import psutil
 
 from workbench.cuda import cards
 from workbench.engine import client, clock, watchdog, wire, worker
+from workbench.engine.messages import Engine
 
 _PR_SET_PDEATHSIG = 1
 
@@ -47,7 +47,7 @@ class _Child:
 
 class Server:
     def __init__(
-        self, engine: ModuleType, requests: socket.socket, owner: int, folder: str
+        self, engine: type[Engine], requests: socket.socket, owner: int, folder: str
     ) -> None:
         self._engine = engine
         self._requests = requests
@@ -151,8 +151,7 @@ class Server:
                 line.close()
             _become_worker(folder, log, role)
             worker.watched_through(watch.allowance)
-            methods = self._engine.METHODS | {"python_version": platform.python_version}
-            worker.serve(wire.Channel(socket.socket(fileno=channel)), methods)
+            worker.serve(wire.Channel(socket.socket(fileno=channel)), self._engine)
         finally:
             os._exit(0)
 
@@ -189,7 +188,7 @@ def inherited(descriptor: str) -> int:
     return int(descriptor)
 
 
-def import_quickly(engine_name: str) -> ModuleType:
+def import_quickly(engine: str) -> type[Engine]:
     """Wherever they are installed, XGBoost would import scikit-learn, and today's TVM PyTorch.
 
     That would also start CUDA, after which no fork can use it.
@@ -197,7 +196,8 @@ def import_quickly(engine_name: str) -> ModuleType:
     unwanted = "sklearn", "torch"
     sys.modules |= dict.fromkeys(unwanted)  # type: ignore[arg-type]
     try:
-        return importlib.import_module(engine_name)
+        package = engine if "." in engine else f"workbench.engine.{engine}"
+        return cast(type[Engine], importlib.import_module(f"{package}.methods").Methods)
     finally:
         for name in unwanted:
             del sys.modules[name]

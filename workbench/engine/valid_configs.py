@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from workbench.engine import client, wire, worker
+from workbench.engine import client, worker
+from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome, State
 from workbench.errors import UnavailableError
 from workbench.search.nearest import nearest
@@ -14,7 +15,7 @@ _TRIES_KEEPING, _TRIES = 100, 400
 
 
 def nearest_valid(
-    task: wire.Message,
+    task: TaskSpec,
     space: Space,
     index: int,
     keep: list[str],
@@ -44,15 +45,13 @@ def nearest_valid(
         return nearest(space, index, judge, lambda _: True, _TRIES) if found is None else found
 
 
-def try_to_build(task: wire.Message, config: Config, engine: str) -> Outcome | None:
+def try_to_build(task: TaskSpec, config: Config, engine: str) -> Outcome | None:
     """How it fails, if it does. Slow to build is not invalid."""
-    arguments: wire.Message = {"task": task, "config": config.to_dict(), "seconds": _BUILD_SECONDS}
-    arguments["folder"] = None
     try:
         with worker.off_the_clock():
-            built = Outcome.from_dict(client.call("build_kernel", engine=engine, **arguments))
+            built = client.engine(engine).build_kernel(task, config, None, _BUILD_SECONDS)
     except client.WorkerDiedError as death:
         return None if death.out_of_time else Outcome(State.BUILD_ERROR, str(death))
     except UnavailableError:
         return None
-    return None if built.state is State.COMPILED else built
+    return built if isinstance(built, Outcome) and built.state is not State.COMPILED else None

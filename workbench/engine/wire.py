@@ -1,18 +1,29 @@
-"""What passes between processes: JSON messages, and requests to the fork server."""
+"""How processes talk: JSON over sockets, and one-byte requests to the fork server."""
 
+import base64
+import dataclasses
 import json
 import os
 import socket
 import threading
 import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from workbench import errors
+from workbench import errors, notices
+from workbench.kernels import Kernel, Launch, Stage
+from workbench.kernels.tiling import Tiling
 from workbench.ops import user_code
+from workbench.space import Config, Knob
+from workbench.space.knob import frozen
+from workbench.targets.device import Device
+from workbench.targets.remote import Remote
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 # Requests to the fork server are one byte each, sent with file descriptors.
 FORK_WORKER = b"W"
@@ -24,7 +35,64 @@ PAUSE_WORKERS = b"P"
 # What a server writes to its log once its engine has loaded. Indented, it is never quoted.
 SERVING = b" The engine has loaded.\n"
 
-Message = dict[str, Any]
+_Class = TypeVar("_Class", bound=type)
+_CARRIED: dict[str, Any] = {
+    one.__name__: one for one in (Device, Kernel, Knob, Launch, Remote, Stage, Tiling)
+}
+
+
+def carried(kind: _Class) -> _Class:
+    """Lets a dataclass cross to another process. It must be plain data, with a name of its own."""
+    assert _CARRIED.setdefault(kind.__name__, kind) is kind
+    return kind
+
+
+def _encoded(value: Any) -> dict[str, Any]:
+    if isinstance(value, bytes):
+        return {"$": "bytes", "text": base64.b64encode(value).decode()}
+    if isinstance(value, Config):
+        return {"$": "Config", **value.to_dict()}
+    if (name := type(value).__name__) not in _CARRIED:
+        raise TypeError(f"a {name} cannot be sent to another process")
+    return {"$": name} | {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}
+
+
+def _decoded(sent: dict[str, Any]) -> Any:
+    if (name := sent.pop("$", None)) is None:
+        return sent
+    if name not in _CARRIED:
+        return base64.b64decode(sent["text"]) if name == "bytes" else Config.from_dict(sent)
+    for one in dataclasses.fields(_CARRIED[name]):
+        if str(one.type).startswith("tuple"):
+            sent[one.name] = frozen(sent[one.name])
+        elif isinstance(one.type, type) and issubclass(one.type, Enum):
+            sent[one.name] = one.type(sent[one.name])
+    return _CARRIED[name](**sent)
+
+
+def dumps(message: object) -> str:
+    return json.dumps(message, default=_encoded)
+
+
+def loads(text: str | bytes) -> Any:
+    return json.loads(text, object_hook=_decoded)
+
+
+@carried
+@dataclass
+class Call:
+    method: str
+    arguments: list[Any]
+    named: dict[str, Any]
+
+
+@carried
+@dataclass
+class Reply:
+    """A call's notices and events come first. Its result or its error ends it."""
+
+    kind: str
+    value: Any
 
 
 class Channel:
@@ -33,13 +101,23 @@ class Channel:
         self._connection = Connection(sock.detach())
         self._sending = threading.Lock()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: object) -> None:
         with self._sending:
-            self._connection.send_bytes(json.dumps(message).encode())
+            self._connection.send_bytes(dumps(message).encode())
 
-    def receive(self) -> Message:
-        message: Message = json.loads(self._connection.recv_bytes())
-        return message
+    def receive(self) -> Any:
+        return loads(self._connection.recv_bytes())
+
+    def result(self, on_event: Callable[[Any], None] | None = None) -> Any:
+        """Of the call that was sent last. Raises its error."""
+        while (reply := self.receive()).kind != "result":
+            if reply.kind == "error":
+                raise decode_error(reply.value)
+            if reply.kind == "notice":
+                notices.notify(reply.value)
+            elif on_event:
+                on_event(reply.value)
+        return reply.value
 
     def waiting(self) -> bool:
         return self._connection.poll()
@@ -53,15 +131,15 @@ class Channel:
         self._connection.close()
 
 
-def encode_error(error: Exception) -> Message:
+def encode_error(error: Exception) -> list[Any]:
     if isinstance(error, errors.WorkbenchError):
         public = next(one for one in type(error).__mro__ if one.__module__ == errors.__name__)
-        return {"type": public.__name__, "args": list(error.args)}
-    return {"type": "EngineError", "args": [cause(error)]}
+        return [public.__name__, *error.args]
+    return ["EngineError", cause(error)]
 
 
-def decode_error(message: Message) -> errors.WorkbenchError:
-    error: errors.WorkbenchError = getattr(errors, message["type"])(*message["args"])
+def decode_error(sent: list[Any]) -> errors.WorkbenchError:
+    error: errors.WorkbenchError = getattr(errors, sent[0])(*sent[1:])
     return error
 
 

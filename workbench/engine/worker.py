@@ -3,14 +3,14 @@
 import resource
 import signal
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
 
 import psutil
 
 from workbench import notices
 from workbench.engine import watchdog, wire
+from workbench.engine.messages import Drop, Event, Start
 
 OUT_OF_TIME = (signal.SIGPROF, signal.SIGALRM)
 
@@ -26,23 +26,24 @@ def watched_through(allowance: watchdog.Allowance) -> None:
     _allowance = allowance
 
 
-def serve(channel: wire.Channel, methods: Mapping[str, Callable[..., Any]]) -> None:
+def serve(channel: wire.Channel, methods: object) -> None:
     global _channel
     _channel = channel
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are ordinary here.
     for number in OUT_OF_TIME:
         signal.signal(number, signal.SIG_DFL)
-    with _leaving, notices.sent_to(lambda text: channel.send({"notice": text})):
+    with _leaving, notices.sent_to(lambda text: channel.send(wire.Reply("notice", text))):
         while True:
             call = channel.receive()
-            if "method" not in call:
+            if not isinstance(call, wire.Call):
                 continue  # Meant for a call that has just ended.
             _allowance.busy = True
             try:
-                channel.send({"result": methods[call["method"]](**call["arguments"])})
+                result = getattr(methods, call.method)(*call.arguments, **call.named)
+                channel.send(wire.Reply("result", result))
             except Exception as error:
                 traceback.print_exc()
-                channel.send({"error": wire.encode_error(error)})
+                channel.send(wire.Reply("error", wire.encode_error(error)))
             _allowance.busy = False
 
 
@@ -51,12 +52,12 @@ def before_exit(action: Callable[[], None]) -> None:
     _leaving.callback(action)
 
 
-def emit(event: wire.Message) -> None:
+def emit(event: Event) -> None:
     """Reports progress to the caller, ahead of the result."""
-    _channel.send({"event": event})
+    _channel.send(wire.Reply("event", event))
 
 
-def inbox() -> Iterator[wire.Message]:
+def inbox() -> Iterator[Drop | Start]:
     """What the caller has said since this call began."""
     while _channel.waiting():
         yield _channel.receive()

@@ -14,7 +14,7 @@ from workbench.runs.logged_task import LoggedTask
 from workbench.search import faults
 from workbench.space import Config
 from workbench.targets import host
-from workbench.tasks import Task, fit
+from workbench.tasks import Task
 
 _MOST_FAILURES = 8
 
@@ -146,14 +146,13 @@ def _check(task: Task, config: Config | None) -> Outcome | str:
     if task.target.remote:
         return f"its device is at {task.target.remote}."
     try:
-        devices = fit.devices_for(task.op, task.target, None)
+        devices = task.devices()
         if devices[0].kind == "cuda":
-            client.call("prepare_cuda", engine=task.engine)
+            client.engine(task.engine).prepare_cuda()
         described = task.for_engine() | {"implementation": None}  # Untuned, Relay chooses.
-        knobs = None if config is None else config.to_dict()
         op = ops.pack(task.op) if task.op else None
         with contextlib.closing(Measurer(devices[:1], 1, engine=task.engine)) as measurer:
-            return measurer.check(described, knobs, op).result()
+            return measurer.check(described, config, op).result()
     except WorkbenchError as error:
         return f"{str(error).partition('. ')[0].rstrip('.')}."
 
@@ -163,6 +162,8 @@ def _buildable(trial: Trial) -> Trial:
         config = logged.translated(trial.config)
         trial = dataclasses.replace(trial, task=logged.rebuilt(), config=config)
     try:
-        return dataclasses.replace(trial, task=trial.task.as_built())
+        real = trial.task.as_built()
+        config = real.space.config(trial.config) if trial.task.is_recorded else trial.config
+        return dataclasses.replace(trial, task=real, config=config)
     except InputError as error:
         raise InputError("run", error.problem) from None

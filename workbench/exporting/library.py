@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from workbench import ops, wording
 from workbench.engine import client
+from workbench.engine.messages import CudaParts, LibraryTensor
 from workbench.errors import InvalidConfigError
 from workbench.exporting import destination
 from workbench.ops import comparison
@@ -51,7 +51,7 @@ class Library:
     tolerance: float
     tvm_version: str
     tvm_folder: str
-    cuda: dict[str, Any] | None  # As the engine describes it.
+    cuda: CudaParts | None  # As the engine describes it.
     runtime: list[str]  # The files that give TVM its CUDA or OpenCL, in the order they load.
     reference: str  # What gave the expected outputs.
     sources: dict[str, str]  # For people to read, by the names of their files.
@@ -97,11 +97,9 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
     """Writes the binaries and the .npy files into `folder`. With no config, the op is untuned."""
     linker = linkers.command(task.target)
     try:
-        found = client.call(
-            "write_library",
-            engine=task.engine,
+        found = client.engine(task.engine).write_library(
             task=task.for_engine() | {"implementation": None},
-            config=None if config is None else config.to_dict(),
+            config=config,
             op=ops.pack(task.op) if task.op else None,
             folder=str(scratch),
         )
@@ -109,7 +107,7 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
         if unwritten := re.search(r"IO failure on output stream: ([\w ]+)", str(death)):  # LLVM's.
             raise OSError(0, unwritten[1], str(folder / LIBRARY)) from None
         raise InvalidConfigError(f"TVM could not build it. {death}") from None
-    *others, code = found.get("objects", [scratch / "library.o"])
+    *others, code = found.get("objects", [str(scratch / "library.o")])
     linkers.link([*linker, *others], Path(code), folder / LIBRARY)
     tensors = _tensors(found["tensors"])
     arguments = [one for one in tensors if one.role in ("input", "output")]
@@ -122,9 +120,9 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
         for place, tensor in enumerate(arguments):
             _save(tensor, np.load(scratch / f"{place}.npy"), folder)
     return Library(
-        found.get("form", "graph" if task.op else "kernel"),
+        found["form"],
         arguments,
-        [(call["function"], [tensors[i] for i in call["tensors"]]) for call in found["calls"]],
+        [(function, [tensors[i] for i in places]) for function, places in found["calls"]],
         tolerance,
         found["tvm"],
         found["tvm_folder"],
@@ -136,13 +134,11 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
     )
 
 
-def _tensors(described: list[dict[str, Any]]) -> list[Tensor]:
+def _tensors(described: list[LibraryTensor]) -> list[Tensor]:
     tensors: list[Tensor] = []
     for one in described:
-        name, value = one["name"] or "inner", bytes.fromhex(one.get("value", ""))
-        word = unique_word(name, (other.word for other in tensors))
-        shape = tuple(one["shape"])
-        tensors.append(Tensor(name, word, shape, one["dtype"], one["role"], one["storage"], value))
+        word = unique_word(one.name, (other.word for other in tensors))
+        tensors.append(Tensor(word=word, **vars(one)))
     return tensors
 
 
@@ -165,7 +161,7 @@ def _copy_runtime(task: Task, folder: Path) -> list[str]:
     """A bridge fits only this machine. Another one needs a TVM of its own for its device."""
     if not (task.target.is_gpu and task.target.is_native):
         return []
-    files: list[list[str]] = client.call("runtime_files", engine=task.engine, kind=task.target.kind)
+    files = client.engine(task.engine).runtime_files(kind=task.target.kind)
     for name, path in files:
         destination.write(folder / name, Path(path).read_bytes())
     return [name for name, _ in files]

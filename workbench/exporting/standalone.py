@@ -1,14 +1,16 @@
 """A library's CUDA kernels as one source file, with the launches that TVM's host code makes."""
 
+import dataclasses
 import math
 import re
 import textwrap
-from typing import Any
 
 import numpy as np
 
+from workbench.engine.messages import CudaParts
 from workbench.exporting.library import Call, Library, Tensor, unique_word
 from workbench.exporting.template_files import checking_code, filled
+from workbench.kernels import Launch
 
 _ALIGNMENT = 256  # As cudaMalloc's. Vector loads and tensor cores count on it.
 _C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "int8": "signed char"}
@@ -18,14 +20,15 @@ _C_TYPES |= {"uint8": "unsigned char", "int16": "short", "int32": "int", "bfloat
 class _Launcher:
     """The bodies of `prepare` and `compute`. Every intermediate gets a part of one workspace."""
 
-    def __init__(self, arguments: list[Tensor], cuda: dict[str, Any]) -> None:
+    def __init__(self, arguments: list[Tensor], cuda: CudaParts) -> None:
         self.constants: list[str] = []
         self.workspace_bytes = 0
         self._cuda = cuda
-        self._launches = {one["name"]: one for one in cuda["launches"]}
-        for host in cuda["hosts"].values():
-            for kernel in host["kernels"]:
-                self._launches[kernel["name"]] = self._launches[kernel["name"]] | kernel
+        self._launches = {one.name: one for one in cuda["launches"]}
+        for kernel in (one for host in cuda["hosts"].values() for one in host["kernels"]):
+            if (size := kernel.get("dynamic_shared_bytes")) is not None:
+                launch = self._launches[kernel["name"]]
+                self._launches[launch.name] = dataclasses.replace(launch, dynamic_shared_bytes=size)
         self._types = {f"d_{one.word}": _pointer_to(one) for one in arguments}
         self._declarations: dict[str, str] = {}
         self._by_storage = {one.storage: f"d_{one.word}" for one in arguments}
@@ -35,7 +38,7 @@ class _Launcher:
         for function, tensors in calls:
             host = self._cuda["hosts"][function]
             variables = [self._variable(tensor) for tensor in tensors]
-            variables += [self._allocate(one["name"], one["bytes"]) for one in host["allocations"]]
+            variables += [self._allocate(*one) for one in host["allocations"]]
             for kernel in host["kernels"]:
                 used += (given := [variables[place] for place in kernel["buffers"]])
                 lines.append(self._launch(self._launches[kernel["name"]], given))
@@ -48,7 +51,7 @@ class _Launcher:
             f"  Ok(cudaFuncSetAttribute({name},\n"
             f"      cudaFuncAttributeMaxDynamicSharedMemorySize, {size}));\n"
             for name, launch in self._launches.items()
-            if (size := launch.get("dynamic_shared_bytes"))
+            if (size := launch.dynamic_shared_bytes)
         )
 
     def _declare(self, name: str) -> str:
@@ -79,9 +82,9 @@ class _Launcher:
             self._by_storage[tensor.storage] = variable
         return self._by_storage[tensor.storage]
 
-    def _launch(self, launch: dict[str, Any], variables: list[str]) -> str:
-        name, shared = launch["name"], launch.get("dynamic_shared_bytes", 0)
-        grid, block = (", ".join(map(str, launch[part])) for part in ("grid", "block"))
+    def _launch(self, launch: Launch, variables: list[str]) -> str:
+        name, shared = launch.name, launch.dynamic_shared_bytes
+        grid, block = (", ".join(map(str, part)) for part in (launch.grid, launch.block))
         types = _parameters(name, self._cuda["source"])
         arguments = ", ".join(
             variable if self._types[variable] == wanted else f"({wanted}){variable}"
@@ -114,7 +117,7 @@ def _listed(tensors: list[Tensor], typed: bool = False) -> str:
     return "".join(f"{_pointer_to(one) + ' ' if typed else ''}d_{one.word}, " for one in tensors)
 
 
-def source(library: Library, cuda: dict[str, Any]) -> str:
+def source(library: Library, cuda: CudaParts) -> str:
     launcher, arguments = _Launcher(library.arguments, cuda), library.arguments
     prepare = launcher.allowances() + launcher.body(library.preparing)
     compute = launcher.body(library.computing)

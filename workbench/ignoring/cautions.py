@@ -1,17 +1,15 @@
-"""What to know about a record that TVM does take."""
+"""Which record TVM takes, and what to know about it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from workbench import wording
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
 from workbench.errors import EngineError
-from workbench.ignoring import remedies
+from workbench.ignoring import verdict
 from workbench.ignoring.contents import Group
-from workbench.ignoring.lookup import Lookup
 from workbench.ignoring.places import NO_MODEL, Place
 from workbench.ignoring.question import Need
 from workbench.ignoring.verdict import Entry, Finding
@@ -80,16 +78,14 @@ def knobs(entry: Entry, space: Sequence[Knob]) -> Iterator[Finding]:
 def knobs_with_no_task(entry: Entry, place: Place) -> Iterator[Finding]:
     try:
         target = place.modern or place.text
-        found = client.call(
-            "knobs_of", engine=RELAY, name=entry.template, args=entry.args, target=target
-        )
+        found = client.relay.knobs_of(name=entry.template, args=entry.args, target=target)
     except client.CancelledError:
         raise
     except EngineError as error:
         text = f"{entry.template} no longer takes the arguments on line {entry.line} ({error})."
         yield Finding("knobs", text, "Tune it again with this TVM.")
     else:
-        yield from knobs(entry, [Knob(**knob) for knob in found])
+        yield from knobs(entry, found)
 
 
 def implementation(need: Need, chosen: Task, lookup: Lookup, place: Place) -> Iterator[Finding]:
@@ -122,7 +118,7 @@ def unknown(group: Group) -> Finding:
     name, successor = group.subject.name, group.successor
     if successor and successor[0] != name:
         text = f"relay.build never looks up {name}, which is now called {successor[0]}."
-        return Finding("never-asked", text, remedies.rename(group, successor[0]))
+        return Finding("never-asked", text, verdict.rename(group, successor[0]))
     text = f"{name} is none of this TVM's templates, so relay.build never looks it up."
     return Finding("never-asked", text, "Its records apply where your own code calls it.")
 
@@ -134,3 +130,29 @@ def spelling(workload: Workload) -> Iterator[Finding]:
         told = ", ".join(f"{name} {wording.quoted(workload.fields[name])}" for name in short)
         text = f"relay.build never looks up {workload} with {told}: it writes those as tuples."
         yield Finding("never-asked", text, "Tune the tasks that wb.extract gives.", tuple(short))
+
+
+class Lookup:
+    def __init__(self, groups: Iterable[Group], places: Mapping[str, Place]) -> None:
+        self.places = places
+        self._bests: dict[tuple[str, tuple[Any, ...]], list[Entry]] = {}
+        usable = (one.best for one in groups if one.best and not one.is_old)
+        for best in sorted(usable, key=lambda best: (best.seconds, best.line)):
+            self._bests.setdefault((best.template, best.args), []).append(best)
+
+    def bests(self, name: str, args: tuple[Any, ...]) -> list[Entry]:
+        """The best of each target that has this workload, fastest first."""
+        return self._bests.get((name, args), [])
+
+    def find(self, name: str, args: tuple[Any, ...], place: Place) -> Entry | None:
+        """By model if any record has it, or else by the first key that any record has."""
+        bests = [(one, self.places[one.target]) for one in self.bests(name, args)]
+        found = [one for one, its in bests if its.model == place.model != NO_MODEL]
+        found += [one for key in place.keys for one, its in bests if key in its.keys]
+        return found[0] if found else None
+
+    def choose(self, tasks: Iterable[Task], place: Place) -> tuple[Task, Entry] | None:
+        """As Relay does: the fastest among the implementations that have a record."""
+        pairs = ((task, self.find(task.name, task.args, place)) for task in tasks)
+        found = [(task, entry) for task, entry in pairs if entry]
+        return min(found, key=lambda pair: pair[1].seconds, default=None)

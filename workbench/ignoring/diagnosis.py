@@ -21,10 +21,10 @@ from workbench.ignoring import (
     misses,
     places,
     question,
-    remedies,
+    verdict,
 )
+from workbench.ignoring.cautions import Lookup
 from workbench.ignoring.contents import Contents
-from workbench.ignoring.lookup import Lookup
 from workbench.ignoring.places import Place
 from workbench.ignoring.verdict import Entry, Finding, Verdict, listed
 from workbench.ignoring.workloads import Workload
@@ -68,7 +68,7 @@ def why_ignored(
     if op is None:
         resolved = None if target is None else target_resolver.resolve(target)
         label = resolved.label if resolved else None
-        parameters = client.call("parameters_of", engine=RELAY, names=sorted(names))
+        parameters = client.relay.parameters_of(names=sorted(names))
         found = _alone(
             misses.Log(held.groups, known, parameters, set(parameters)), lookup, resolved
         )
@@ -80,14 +80,14 @@ def why_ignored(
         names |= {task.name for need in asked.needs for task in need.tasks}
         label, parameters = (
             asked.label,
-            client.call("parameters_of", engine=RELAY, names=sorted(names)),
+            client.relay.parameters_of(names=sorted(names)),
         )
         whole = misses.Log(held.groups, known, asked.parameters | parameters, set(parameters))
         found = _against(asked, whole, lookup, assumed)
     old = sum(one.size for one in held.groups if one.is_old)
     if found.taken and old:
         text = f"TVM passes over {wording.count(old, 'record')} in format 0.1."
-        found.warnings.append(Finding("old-format", text, remedies.CONVERT))
+        found.warnings.append(Finding("old-format", text, verdict.CONVERT))
     taken = () if fatal else tuple(found.taken)
     return Verdict(path.name, label, taken, listed(fatal + found.reasons), listed(found.warnings))
 

@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench import wording
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
-from workbench.ignoring import remedies
+from workbench.ignoring import verdict
 from workbench.ignoring.contents import Contents
 from workbench.ignoring.places import Place
 from workbench.ignoring.verdict import OTHER_TUNER, Entry, Finding
 from workbench.logs import lines, record, records
 from workbench.space.knob import frozen
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.log_lookups import Decoded
 
 MOST_DECODED = 2000
 _STORED = {
@@ -93,13 +95,13 @@ def _is_utf8(path: Path) -> bool:
 def of_storage(path: Path, scanned: Scan) -> Iterator[Finding]:
     encoding = records.encoding_of(path)
     if encoding in _STORED:
-        yield Finding(*_STORED[encoding], remedies.REWRITE)
+        yield Finding(*_STORED[encoding], verdict.REWRITE)
     elif scanned.replaced and not _is_utf8(path):
         text = "The file has bytes that are not UTF-8, on which TVM raises."
-        yield Finding("encoding", text, remedies.REWRITE)
+        yield Finding("encoding", text, verdict.REWRITE)
     if scanned.blank:
         text = f"{_places(scanned.blank)}: TVM raises on a blank line, and loads nothing."
-        yield Finding("blank-line", text, remedies.REWRITE)
+        yield Finding("blank-line", text, verdict.REWRITE)
 
 
 def of_formats(contents: Contents) -> Iterator[Finding]:
@@ -108,7 +110,7 @@ def of_formats(contents: Contents) -> Iterator[Finding]:
         if contents.groups:
             numbers = [number for number, its in contents.foreign.items() if its == kind]
             text = f"{_places(numbers)}: TVM raises on {title}'s records among AutoTVM's."
-            yield Finding("mixed-formats", text, remedies.SEPARATE)
+            yield Finding("mixed-formats", text, verdict.SEPARATE)
         else:
             text = f"It holds {wording.count(count, 'record')} of {title}, and none of AutoTVM."
             yield Finding(OTHER_TUNER, f"{text} apply_history_best raises on it.", _FOREIGN[kind])
@@ -117,11 +119,7 @@ def of_formats(contents: Contents) -> Iterator[Finding]:
 def of_lines(scanned: Scan, contents: Contents) -> list[Finding]:
     """Also adds to `contents` the lines that are no records to the workbench, but are to TVM."""
     samples = list(scanned.samples.values())
-    replies = (
-        client.call("decode_lines", engine=RELAY, lines=[text for text, _ in samples])
-        if samples
-        else []
-    )
+    replies = client.relay.decode_lines(lines=[text for text, _ in samples]) if samples else []
     broken: dict[tuple[str, str], list[int]] = {}
     for (_, numbers), reply in zip(samples, replies, strict=True):
         problem = contents.problems.get(numbers[0])
@@ -129,7 +127,7 @@ def of_lines(scanned: Scan, contents: Contents) -> list[Finding]:
             why = problem or reply["error"].split(": line 1")[0]
             # A copy keeps, word for word, each record that the workbench can read.
             dropped = problem or why.startswith("JSONDecodeError")
-            remedy = remedies.REWRITE if dropped else "Mend or delete each such line."
+            remedy = verdict.REWRITE if dropped else "Mend or delete each such line."
             broken.setdefault((why, remedy), []).extend(numbers)
         elif reply and problem:
             _adopt(contents, numbers[0], reply)
@@ -139,7 +137,7 @@ def of_lines(scanned: Scan, contents: Contents) -> list[Finding]:
     ]
 
 
-def _adopt(contents: Contents, line: int, decoded: Message) -> None:
+def _adopt(contents: Contents, line: int, decoded: Decoded) -> None:
     target, name, args = decoded["target"], decoded["name"], frozen(decoded["args"])
     group = contents.group(record.Subject(record.AUTOTVM_2, target, name, args, (name, *args)))
     knobs = {knob: frozen(value) for knob, value in decoded["knobs"].items()}

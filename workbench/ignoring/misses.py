@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench import wording
-from workbench.ignoring import layouts, remedies, workloads
+from workbench.ignoring import layouts, verdict, workloads
 from workbench.ignoring.contents import Group
 from workbench.ignoring.places import NO_MODEL, Place
 from workbench.ignoring.question import Need
@@ -114,7 +114,7 @@ def of_groups(log: Log, groups: Sequence[Group], place: Place | None) -> Iterato
         which = "The log is" if all(one.is_old for one in log.groups) else which
         text = f"{which} in format 0.1, whose lines TVM passes over."
         usable = any(one.is_old and one.best and one.successor for one in groups)
-        yield Finding("old-format", text, remedies.CONVERT if usable else remedies.PAST_CONVERTING)
+        yield Finding("old-format", text, verdict.CONVERT if usable else verdict.PAST_CONVERTING)
     if log.groups and not any(one.best for one in log.groups):
         yield _failed(log.groups, "Every record failed")
     else:
@@ -161,7 +161,7 @@ def _template(log: Log, need: Need, pair: _Pair) -> Finding:
     successor = pair.group.successor
     if successor and successor[0] in {one.name for one in need.tasks}:
         text = f"{successor[0]} is looked up, and the log has it under its old name, {logged}."
-        return Finding("template", text, remedies.rename(pair.group, successor[0]))
+        return Finding("template", text, verdict.rename(pair.group, successor[0]))
     if task.custom:
         whose = "TOPI's" if log.is_tvms(logged) else "another"
         text = f"Your own template {names} is looked up, and the log holds {whose}, {logged}."

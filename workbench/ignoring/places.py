@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
 from workbench.errors import InputError
 from workbench.targets import Target, old_options, spelling
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.log_lookups import Filed
 
 NO_MODEL = "unknown"
 _ARCHITECTURE = ("device", "model", "arch", "mcpu", "mtriple", "mattr")
@@ -47,9 +49,9 @@ def _modernised(text: str) -> str:
     return str(parsed)
 
 
-def _read(texts: list[str]) -> list[Message]:
+def _read(texts: list[str]) -> list[Filed]:
     try:
-        return list(client.call("read_targets", engine=RELAY, texts=texts)) if texts else []
+        return list(client.relay.read_targets(texts=texts)) if texts else []
     except client.WorkerDiedError:
         if len(texts) == 1:
             return [{"error": "reading it ends the process"}]

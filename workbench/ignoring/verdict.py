@@ -3,9 +3,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import markup, wording
+
+if TYPE_CHECKING:
+    from workbench.ignoring.contents import Group
 
 MOST_OF_A_KIND = 5
 OTHER_TUNER = "other-tuner"
@@ -126,3 +129,17 @@ def _html(title: str, findings: tuple[Finding, ...]) -> markup.Html | None:
         for one in findings
     ]
     return markup.join(markup.tag("p", title), markup.tag("ul", *items)) if items else None
+
+
+# Advice that several findings share.
+_COPY = "tvm-workbench log LOG --out NEW"
+
+REWRITE = f"Write a copy that TVM reads: {_COPY}"
+SEPARATE = f"Keep only AutoTVM's: {_COPY} --only autotvm"
+CONVERT = f"Convert it: {_COPY} --convert"
+PAST_CONVERTING = "Tune it again: converting would leave no usable record."
+
+
+def rename(group: Group, name: str) -> str:
+    """Converting leaves records of format 0.2 as they are."""
+    return CONVERT if group.is_old else f"Replace {group.subject.name} with {name} in every line."

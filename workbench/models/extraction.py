@@ -14,7 +14,7 @@ from workbench.models.layer import Outline
 from workbench.models.model_tasks import Imported, ModelTasks
 from workbench.models.sources import Scratch, Source
 from workbench.ops import functions
-from workbench.space import Knob, Space
+from workbench.space import Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
 from workbench.tasks import Task, TaskList, fit, target_resolver
@@ -96,13 +96,9 @@ def extract_model(
 @lru_cache(maxsize=4)
 def _imported(source: Source, shapes: _Shapes) -> Imported:
     scratch, fixed = Scratch(), dict(shapes)
-    found = sources.call(
-        f"import_{source.kind}",
-        name=source.name,
-        path=source.path,
-        shapes=fixed,
-        folder=scratch.path,
-    )
+    relay = sources.relay_for(source.name)
+    read = relay.import_onnx if source.kind == "onnx" else relay.import_relay
+    found = read(source.path, source.name, {k: list(v) for k, v in shapes}, scratch.path)
     inputs = [one | {"dims": fixed[one["name"]]} for one in source.inputs]
     return Imported(
         scratch,
@@ -118,9 +114,7 @@ def _imported(source: Source, shapes: _Shapes) -> Imported:
 def _tasks(
     imported: Imported, name: str, target: Target
 ) -> tuple[tuple[Task, ...], tuple[str, ...]]:
-    layers = sources.call(
-        "model_layers", name=name, folder=imported.scratch.path, target=target.tvm
-    )
+    layers = sources.relay_for(name).model_layers(imported.scratch.path, name, target.tvm)
     if not layers:
         raise InputError(
             "model",
@@ -132,16 +126,16 @@ def _tasks(
         op = ops.from_dict(layer["op"]) if layer["op"] else None
         tasks += [
             AutoTvmTask(
-                task["name"],
+                one["spec"]["name"],
                 op,
                 target,
-                Space(tuple(Knob(**knob) for knob in task["knobs"])),
-                float(op.flop if op else task["flop"]),
-                frozen(task["args"]),
-                task["default"],
+                Space(tuple(one["knobs"])),
+                float(op.flop if op else one["spec"]["flop"]),
+                frozen(one["spec"]["args"]),
+                default,
                 layer=number,
                 count=layer["count"],
             )
-            for task in layer["tasks"]
+            for one, default in layer["tasks"]
         ]
     return tuple(tasks), tuple(layer["description"] for layer in layers)

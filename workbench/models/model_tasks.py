@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import markup, upward, wording
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
+from workbench.engine.agreement import Fed
 from workbench.engine.outcome import Outcome
-from workbench.engine.wire import Message
 from workbench.models import layer, untuned_times
 from workbench.models.layer import Layer, Outline
 from workbench.models.sources import Scratch
@@ -26,7 +25,7 @@ class Imported:
 
     scratch: Scratch
     from_onnx: bool
-    inputs: list[Message]
+    inputs: list[Fed]
     dtypes: tuple[str, ...]  # Of what its convolutions and matrix products take.
     half: bool  # Whether anything in it is rounded to 16 bits or fewer.
     digest: str | None
@@ -64,7 +63,7 @@ class ModelTasks(TaskList):
     def measure_the_rest(self, cancelled: Callable[[], bool], on_time: Callable[[], None]) -> None:
         devices = devices_of(self.target)
         if devices[0].kind == "cuda":
-            client.call("prepare_cuda", engine=RELAY)
+            client.relay.prepare_cuda()
         left = [one for one in self.layers if one.number not in self.untuned]
         for one, outcome in untuned_times.each_untuned(left, devices, cancelled):
             self.untuned[one.number] = outcome

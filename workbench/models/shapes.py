@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench import wording
-from workbench.engine.wire import Message
+from workbench.engine.agreement import Fed
 from workbench.errors import InputError
 from workbench.ops import fields
 from workbench.tasks.fit import MAX_ELEMENTS
@@ -27,16 +27,16 @@ def brief(sizes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
     return {key: size[0] if len(size) == 1 else size for key, size in sizes.items()}
 
 
-def _key(one: Message, axis: int) -> str:
+def _key(one: Fed, axis: int) -> str:
     """A dimension goes by its own name, or else by its place."""
     return str(one["dims"][axis] or f"{one['name']}[{axis}]")
 
 
-def _open_axes(one: Message) -> list[int]:
+def _open_axes(one: Fed) -> list[int]:
     return [axis for axis, size in enumerate(one["dims"] or ()) if not isinstance(size, int)]
 
 
-def unknowns(inputs: Sequence[Message]) -> dict[str, str]:
+def unknowns(inputs: Sequence[Fed]) -> dict[str, str]:
     """What a user has to give, and where each is used. An input of no known rank is given whole."""
     whole = {
         one["name"]: f"the whole shape of {one['name']}" for one in inputs if one["dims"] is None
@@ -58,7 +58,7 @@ def _sizes(key: str, value: Any) -> tuple[int, ...]:
         raise InputError("shapes", f"{key}: {error}") from None
 
 
-def known(inputs: Sequence[Message], given: object) -> Shapes:
+def known(inputs: Sequence[Fed], given: object) -> Shapes:
     """The unknowns that `given` settles. It maps inputs to shapes, and dimensions to sizes."""
     if not isinstance(given, Mapping | None):
         raise InputError("shapes", f"needs a dict, not {wording.quoted(given)}")
@@ -87,7 +87,7 @@ def known(inputs: Sequence[Message], given: object) -> Shapes:
     return found
 
 
-def resolve(inputs: Sequence[Message], given: object) -> Shapes:
+def resolve(inputs: Sequence[Fed], given: object) -> Shapes:
     """Each input's shape."""
     sizes = known(inputs, given)
     if missing := {key: at for key, at in unknowns(inputs).items() if key not in sizes}:
@@ -103,7 +103,7 @@ def resolve(inputs: Sequence[Message], given: object) -> Shapes:
     return shapes
 
 
-def _check_fit(one: Message, shape: tuple[int, ...]) -> None:
+def _check_fit(one: Fed, shape: tuple[int, ...]) -> None:
     fixed = (a == b for a, b in zip(one["dims"], shape, strict=False) if isinstance(a, int))
     if len(one["dims"]) != len(shape) or not all(fixed):
         declared = "×".join(str(size or "?") for size in one["dims"])

@@ -9,13 +9,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import wording
-from workbench.engine import client
+from workbench.engine import client, wire
+from workbench.engine.agreement import Fed
 from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
 from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.methods import Methods
 
 MAX_FILE_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
@@ -33,7 +36,7 @@ class Source:
     kind: str  # "onnx" or "relay"
     name: str
     path: str
-    inputs: list[Message]  # Each has a name, a dtype, and dims that need not be numbers.
+    inputs: list[Fed]
     scratch: Scratch | None = None
     versions: dict[str, object] = field(default_factory=dict)  # Of the user's files, by path.
 
@@ -95,7 +98,9 @@ def _from_proto(model: Any) -> Source:
         path.write_bytes(model.SerializeToString())
     except Exception as error:  # Which one depends on how protobuf was built.
         raise InputError("model", f"{name} is too large, or incomplete: {error}") from None
-    return Source("onnx", name, str(path), _inspect(path, name)["inputs"], scratch)
+    return Source(
+        "onnx", name, str(path), relay_for(name).inspect_onnx(str(path), name)[0], scratch
+    )
 
 
 def _from_file(given: str | os.PathLike[str]) -> Source:
@@ -120,30 +125,29 @@ def _from_file(given: str | os.PathLike[str]) -> Source:
         sizes = wording.size(status.st_size), wording.size(MAX_FILE_BYTES)
         raise InputError("model", f"{path.name} has {sizes[0]}, and {sizes[1]} is the most")
     version = _version(str(path))
-    weights = _inspected(path, version)["files"]
+    weights = _inspected(path, version)[1]
     return _opened(path, version, tuple((file, _version(file)) for file in weights))
 
 
 @lru_cache(maxsize=8)
-def _inspected(path: Path, _version: object) -> Message:
-    return _inspect(path, path.name)
+def _inspected(path: Path, _version: object) -> tuple[list[Fed], list[str]]:
+    return relay_for(path.name).inspect_onnx(str(path), path.name)
 
 
 @lru_cache(maxsize=8)
 def _opened(path: Path, version: object, weights: tuple[tuple[str, object], ...]) -> Source:
     """The same object for as long as the files are the same, since imports are kept under it."""
-    inputs, versions = _inspected(path, version)["inputs"], dict([(str(path), version), *weights])
+    inputs, versions = _inspected(path, version)[0], dict([(str(path), version), *weights])
     return Source("onnx", path.name, str(path), inputs, versions=versions)
 
 
-def _inspect(path: Path, name: str) -> Message:
-    found: Message = call("inspect_onnx", path=str(path), name=name)
-    return found
-
-
-def call(method: str, *, name: str, **arguments: Any) -> Any:
+def relay_for(name: str) -> "type[Methods]":
     """TVM aborts on some models."""
-    try:
-        return client.call(method, engine=RELAY, name=name, **arguments)
-    except client.WorkerDiedError as death:
-        raise InputError("model", f"TVM could not read {name}. {death}") from None
+
+    def send(call: wire.Call) -> Any:
+        try:
+            return client.current_scope().call(RELAY, call)
+        except client.WorkerDiedError as death:
+            raise InputError("model", f"TVM could not read {name}. {death}") from None
+
+    return client.relay_methods(send)

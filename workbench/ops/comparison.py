@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.ops import blocks, floats, whole_range
+from workbench.ops import blocks, number_types
 from workbench.ops.base import Op
 from workbench.ops.convolution import Convolution
 from workbench.ops.layer import Layer
@@ -26,16 +26,16 @@ class Bound(NamedTuple):
 
     def at(self, expected: np.ndarray) -> np.ndarray:
         sizes = np.where(np.isfinite(expected), np.abs(expected), 0) + self.summing
-        return np.asarray(self.summing + self.roundings * floats.half_step(self.dtype, sizes))
+        return np.asarray(self.summing + self.roundings * number_types.half_step(self.dtype, sizes))
 
 
 def share(op: Op, terms: float, winograd: bool = False) -> float:
     """The error to allow a sum of this many terms, as a share of a typical one."""
     dtype = op.sum_dtype
-    allowed = floats.rounding(dtype, terms)
+    allowed = number_types.rounding(dtype, terms)
     if dtype == "float32" and isinstance(op, Layer) and not winograd:
         # Tensor cores cut each sum short where others round it, which grows with the length.
-        allowed = floats.epsilon(dtype) * (32 * math.sqrt(terms) + terms / 4)
+        allowed = number_types.epsilon(dtype) * (32 * math.sqrt(terms) + terms / 4)
     if op.allows_tf32:
         allowed = max(allowed, _TF32)
     if winograd and op.dtype == "float16":
@@ -57,7 +57,7 @@ def may_use_winograd(op: Op) -> bool:
 
 def roundings(op: Op) -> int:
     """In the wide types, an activation's own error shows."""
-    if op.output_dtype not in floats.HALVES:
+    if op.output_dtype not in number_types.HALVES:
         return 16
     if not isinstance(op, Layer):
         return 4
@@ -71,10 +71,10 @@ def sample_inputs(op: Op) -> tuple[np.ndarray, ...]:
     def draw(is_data: bool, shape: tuple[int, ...], dtype: str) -> np.ndarray:
         if np.issubdtype(dtype, np.integer):  # Wider types get bytes too, so that sums fit in them.
             byte = "uint8" if np.issubdtype(dtype, np.unsignedinteger) else "int8"
-            values = whole_range.draw(rng, shape, byte)
+            values = number_types.whole_range(rng, shape, byte)
             return (values if is_data else values | (values == 0)).astype(dtype, copy=False)
-        if dtype in floats.BITS and (is_layer or (op.sum_length > 1 and not is_data)):
-            return floats.away_from_zero(rng, shape, dtype)
+        if dtype in number_types.BITS and (is_layer or (op.sum_length > 1 and not is_data)):
+            return number_types.away_from_zero(rng, shape, dtype)
         return np.asarray(rng.random(shape, dtype=np.float32) * 2 - 1).astype(dtype, copy=False)
 
     drawn = {name: draw(i == 0, *tensor) for i, (name, tensor) in enumerate(op.inputs.items())}
@@ -87,7 +87,7 @@ def sample_inputs(op: Op) -> tuple[np.ndarray, ...]:
 
 def bias_scale(op: Op) -> float:
     """Large enough that a long sum does not hide its absence."""
-    if op.output_dtype not in floats.BITS:
+    if op.output_dtype not in number_types.BITS:
         return 16 * math.isqrt(op.sum_length)
     return max(2, 4 * share(op, op.sum_length, may_use_winograd(op)) * _typical(op))
 
@@ -110,7 +110,7 @@ def reference(op: Op, *inputs: np.ndarray) -> np.ndarray:
 
 
 def for_reference(values: np.ndarray) -> np.ndarray:
-    return values.astype("float32" if values.dtype.name in floats.HALVES else values.dtype)
+    return values.astype("float32" if values.dtype.name in number_types.HALVES else values.dtype)
 
 
 def _typical(op: Op) -> float:
@@ -128,8 +128,8 @@ def bound(op: Op, expected: np.ndarray, winograd: bool) -> Bound:
     typical, allowed = _typical(op), share(op, op.sum_length, winograd)
     if not isinstance(op, Layer):
         typical = max(root_mean_square(expected), math.sqrt(op.sum_length) / 3)
-    if op.dtype in floats.HALVES:  # A template may round each product before it adds it.
-        allowed += 2 * floats.epsilon(op.dtype)
+    if op.dtype in number_types.HALVES:  # A template may round each product before it adds it.
+        allowed += 2 * number_types.epsilon(op.dtype)
     return Bound(allowed * typical, op.output_dtype, roundings(op))
 
 
@@ -177,4 +177,4 @@ def difference(
 
 
 def rounding(dtype: str, sum_length: int) -> float:
-    return min(floats.rounding(dtype, sum_length), 0.25)
+    return min(number_types.rounding(dtype, sum_length), 0.25)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypedDict
 
 from workbench import wording
 from workbench.errors import InputError
@@ -41,12 +41,20 @@ class Function:
     packed: str
     reference: str | None  # A numpy function of the inputs, packed.
 
-    def for_engine(self) -> dict[str, Any]:
-        known = {"name": self.name, "args": self.args}
-        return known | {"packed": self.packed, "reference": self.reference}
+    def for_engine(self) -> "FunctionSpec":
+        return FunctionSpec(
+            name=self.name, args=self.args, packed=self.packed, reference=self.reference
+        )
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.args))})"
+
+
+class FunctionSpec(TypedDict):
+    name: str
+    args: tuple[Any, ...]
+    packed: str
+    reference: str | None
 
 
 def is_function(given: object) -> bool:

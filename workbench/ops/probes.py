@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.ops import activations, blocks, comparison, floats
+from workbench.ops import activations, blocks, comparison, number_types
 from workbench.ops.base import Op
 from workbench.ops.comparison import WEIGHT, Bound
 from workbench.ops.layer import Layer
@@ -99,14 +99,14 @@ def _summing_error(op: Op, rounds: int, winograd: bool) -> float:
 
 def _rounds(op: Op, winograd: bool) -> int:
     """The fewest in which one term is larger than all rounding."""
-    if op.output_dtype not in floats.BITS:
+    if op.output_dtype not in number_types.BITS:
         return 1
     # With no bias, a sum near 0 may show only half of a term through an activation.
     halved = not isinstance(op, Layer) or (op.activation and not op.bias)
     rounds = max(1, min(_SPARE_ROUNDS, int(_SPARE_FLOP / max(op.flop, 1)), op.sum_length))
     while rounds < op.sum_length:
         largest = _FAR_OUT * WEIGHT * math.sqrt(op.sum_length / rounds)
-        stored = largest * floats.epsilon(op.output_dtype) / 2 * comparison.roundings(op)
+        stored = largest * number_types.epsilon(op.output_dtype) / 2 * comparison.roundings(op)
         if _summing_error(op, rounds, winograd) * (2.5 if halved else 1.5) + stored <= _LEAST_TERM:
             break
         rounds += 1 + rounds // 8
@@ -159,7 +159,7 @@ def _sums_of_rounds(
     op: Layer, data: np.ndarray, weight: np.ndarray, rounds: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     rng = np.random.default_rng(1)
-    signs, wide = _signs(rng, data), "float32" if op.dtype in floats.HALVES else "float64"
+    signs, wide = _signs(rng, data), "float32" if op.dtype in number_types.HALVES else "float64"
     if op.depth_axes is None or data.shape[op.depth_axes[0]] < 2 * rounds:
         dealt = _dealt(rng, data.size, rounds).reshape(data.shape)
         for number in range(rounds):
@@ -217,7 +217,7 @@ def _attempt(op: Op, *inputs: np.ndarray) -> np.ndarray | None:
 def _gain(op: Op, inputs: tuple[np.ndarray, ...]) -> float:
     """How much a term changes an output, up to 1. In a mean, both it and the rounding are small."""
     data, *constants = inputs
-    if data.dtype.name not in floats.BITS:
+    if data.dtype.name not in number_types.BITS:
         return 1.0
     rng, step, data = np.random.default_rng(2), 2.0**-6, comparison.for_reference(data)
     repeats = -(-16 // max(math.prod(op.output_shape), 1))

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, NewType, TypeVar
 
 from workbench import wording
 from workbench.errors import InputError
@@ -16,6 +16,7 @@ from workbench.ops.transposed import Conv2dTranspose
 
 Kind = TypeVar("Kind", bound=type[Op])
 
+Packed = NewType("Packed", dict[str, Any])
 BUILT_IN: dict[str, type[Op]] = {
     op.name: op for op in (Conv2d, Dense, Conv1d, Conv3d, Conv2dTranspose, BatchMatmul)
 }
@@ -83,14 +84,14 @@ def _upgraded(values: Mapping[str, Any]) -> Mapping[str, Any]:
     return values
 
 
-def pack(op: Op) -> dict[str, Any]:
+def pack(op: Op) -> Packed:
     """The op for a worker. A user's class travels by cloudpickle, and is never stored."""
     if BUILT_IN.get(op.name) is type(op):
-        return op.to_dict()
-    return {"pickled": user_code.pack(op, "op", op.name)}
+        return Packed(op.to_dict())
+    return Packed({"pickled": user_code.pack(op, "op", op.name)})
 
 
-def unpack(packed: Mapping[str, Any]) -> Op:
+def unpack(packed: Packed) -> Op:
     """Only for what `pack` made in the process that started this one."""
     op: Op = user_code.unpack(packed["pickled"]) if "pickled" in packed else from_dict(packed)
     return op

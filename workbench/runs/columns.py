@@ -131,7 +131,8 @@ def make(trials: list[Trial], task: Task | None) -> Frame:
     if task:
         # Python's own integers, where a space is too large for numpy's.
         kind = np.int64 if task.space.size < 2**63 else object
-        rest: np.ndarray = np.array([trial.config.index or 0 for trial in trials], dtype=kind)
+        indices = [task.space.in_grid(trial.config.index or 0) for trial in trials]
+        rest: np.ndarray = np.array(indices, dtype=kind)
         for knob in task.space.knobs:
             places, rest = (rest % knob.size).astype(np.int64), rest // knob.size
             columns += _knob_columns(knob, places)

@@ -7,20 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from workbench import wording
-from workbench.errors import InputError, StorageError
+from workbench.errors import DamageError, InputError, StorageError
 
 MAX_FILE_BYTES = 2**30
 NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
-_PYTHONS_WORDS = (
-    "could not",
-    "cannot",
-    "invalid",
-    "dictionary",
-    "not enough",
-    "too many",
-    "Exceeds",
-)
 
 
 def read(path: Path) -> str:
@@ -35,12 +28,19 @@ def read(path: Path) -> str:
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
+def parse(text: str) -> Any:
+    """Less the halves of characters that JSON can spell and no file takes."""
+    if "\\ud" in text.lower():
+        return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    return json.loads(text)
+
+
 @contextlib.contextmanager
 def document(path: Path, format_name: str, newest: int, kind: str) -> Iterator[Any]:
     """A JSON file of ours. Whatever nonsense the block meets in it is reported as damage."""
     text = read(path)
     try:
-        stored = json.loads(text)
+        stored = parse(text)
         if stored.get("format") != format_name:
             raise StorageError(f"{path} was not written by TVM Workbench.")
         if stored["version"] > newest:
@@ -64,8 +64,10 @@ def fault(error: Exception) -> str:
         return f"{error} is missing"
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
-    own = type(error) is ValueError and not str(error).startswith(_PYTHONS_WORDS)
-    return str(error) if own or isinstance(error, InputError) else "a field has a wrong value"
+    if isinstance(error, msgspec.ValidationError):
+        return f"a field has a wrong value ({str(error).replace('`', '').replace('$.', '')})"
+    is_ours = isinstance(error, DamageError | InputError)
+    return str(error) if is_ours else "a field has a wrong value"
 
 
 def replace(path: Path, text: str) -> None:

@@ -16,8 +16,7 @@ from workbench.runs.columns import Column, Frame
 from workbench.runs.header import positive
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
-from workbench.space.conditions import Between, holds
-from workbench.space.region import meets
+from workbench.space.region import Between, holds, meets
 from workbench.tasks import Task
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from workbench import backends, wording
-from workbench.errors import InputError
+from workbench.errors import DamageError, InputError
 from workbench.models.layer import Outline
 from workbench.tasks import Task
 from workbench.tasks.backend import Backend
@@ -54,7 +54,7 @@ class Header:
     def __post_init__(self) -> None:
         layers = {task.layer for task in self.tasks}
         if self.model and layers != set(range(len(self.model.descriptions))):
-            raise ValueError("its tasks are not those of the model's layers")
+            raise DamageError("its tasks are not those of the model's layers")
 
     @property
     def backend(self) -> Backend:
@@ -84,7 +84,7 @@ class Header:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Header":
         if not stored["tasks"]:
-            raise ValueError("it lists no task")
+            raise DamageError("it lists no task")
         return cls(
             tuple(map(backends.load, stored["tasks"])),
             str(stored["tuner"]),

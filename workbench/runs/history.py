@@ -2,17 +2,16 @@
 
 import dataclasses
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from workbench.engine.outcome import Outcome, Timing
-from workbench.runs.events import Event
+from workbench.engine.outcome import Outcome
+from workbench.errors import DamageError
+from workbench.runs.events import Ending, Event, Measured, outcome_of, timing_of
 from workbench.runs.trial import Trial
 from workbench.space import Config
 from workbench.tasks import Task
 
-ENDINGS = ("finished", "stopped", "failed")
 CLEAR_WIN = 1.03  # A smaller gain is within the noise of timing.
 LEAST_GAIN = CLEAR_WIN  # Over the untuned op, for a run's trials to be put to use.
 
@@ -37,7 +36,7 @@ class History:
         self.untuned_task: Task | None = None
         self.untuned_op: Outcome | None = None  # The whole op, built with no log and checked.
         self.uncheckable: str | None = None
-        self.ending: str | None = None
+        self.ending: Ending | None = None
         self.problem: str | None = None
         self.screened = 0
         self.skipped: list[str] = []  # Why they were screened, where the run says.
@@ -90,32 +89,31 @@ class History:
 
     def apply(self, event: Event) -> None:
         """Raises KeyError, ValueError and the like for an event that makes no sense."""
-        elapsed = float(event["elapsed"])
+        elapsed = event["elapsed"]
         match event["event"]:
             case "measured":
-                self._add(event, elapsed)
+                self._add(event)
             case "untuned":
-                self.untuned_task = self.tasks[event["task"]]
-                self.untuned = Outcome.from_dict(event)
+                self.untuned_task, self.untuned = self.tasks[event["task"]], outcome_of(event)
             case "built" if event["build"] == "untuned":
-                self.untuned_op = Outcome.from_dict(event)
+                self.untuned_op = outcome_of(event)
             case "retimed":
-                self._revise(event["trial"], timing=Timing.from_dict(event["timing"]), retimed=True)
+                self._revise(event["trial"], timing=timing_of(event["timing"]), retimed=True)
             case "checked":
-                outcome = Outcome.from_dict(event)
+                outcome = outcome_of(event)
                 verdict = {"state": outcome.state, "reason": outcome.reason}
                 right = outcome.timing is not None
                 self._revise(event["trial"], verified=right, op_timing=outcome.timing, **verdict)
             case "uncheckable":
-                self.uncheckable = str(event["reason"])
-            case "ended" if event["state"] in ENDINGS:
+                self.uncheckable = event["reason"]
+            case "ended":
                 self.ending, self.problem = event["state"], event["problem"]
             case other:
-                raise ValueError(f"unknown event {other!r}")
+                raise DamageError(f"unknown event {other!r}")
         self.elapsed = max(self.elapsed, elapsed)
 
-    def _add(self, event: Event, elapsed: float) -> None:
-        outcome = Outcome.from_dict({**event, "screened": False})
+    def _add(self, event: Measured) -> None:
+        outcome = outcome_of(event)
         trial = Trial(
             len(self.trials),
             self.tasks[event["task"]],
@@ -123,22 +121,20 @@ class History:
             outcome.state,
             outcome.reason,
             outcome.timing,
-            elapsed,
-            outcome.cost,
-            figures={name: int(value) for name, value in event.get("figures", {}).items()},
-            predicted=float(event.get("predicted", 0)) or None,
-            by_hand=bool(event.get("by_hand")),
+            event["elapsed"],
+            event.get("cost", 0.0),
+            figures=event.get("figures", {}),
+            predicted=event.get("predicted") or None,
+            by_hand=event.get("by_hand", False),
             server=outcome.server,
-            trace=outcome.trace,
+            trace=event.get("trace"),
         )
         if trial.ok and trial.timing is None:
-            raise ValueError("a valid trial has no time")
-        if not 0 <= (trial.predicted or 0) < math.inf or min(trial.figures.values(), default=0) < 0:
-            raise ValueError("a figure is not a positive number")
-        if operator.index(event["trial"]) in self._places:
-            raise ValueError(f"trial {event['trial']} was given before")
-        skipped, self.screened = list(map(str, event.get("skipped", ()))), int(event["screened"])
-        self.skipped += skipped
+            raise DamageError("a valid trial has no time")
+        if event["trial"] in self._places:
+            raise DamageError(f"trial {event['trial']} was given before")
+        self.screened = event["screened"]
+        self.skipped += event.get("skipped", ())
         self._places[event["trial"]] = trial.number
         self._stored_numbers.append(event["trial"])
         self.trials.append(trial)
@@ -149,7 +145,7 @@ class History:
 
     def _revise(self, stored_number: int, **changes: Any) -> None:
         if (number := self._places.get(stored_number)) is None:
-            raise ValueError(f"there is no trial {stored_number}")
+            raise DamageError(f"there is no trial {stored_number}")
         self.trials[number] = dataclasses.replace(self.trials[number], **changes)
         self.changes += 1
         self.valid = sum(not trial.failed for trial in self.trials)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from workbench import notices, ops, wording
 from workbench.backends import own
 from workbench.backends.ansor.task import AnsorTask, compute_of_op
-from workbench.engine.wire import Message
+from workbench.engine import client
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
 from workbench.logs import records
@@ -105,9 +105,7 @@ class LoggedAnsorTask(LoggedTask):
     def kernel_of_trial(self, config: Config) -> Kernel:
         return self.read_kernel(config, False, None)
 
-    def read_kernel(
-        self, config: Config | None, check: bool, early: Callable[[Message], None] | None
-    ) -> Kernel:
+    def read_kernel(self, config: Config | None, check: bool, early: client.OnEvent) -> Kernel:
         if config is None:
             return kernel_reader.read(self.real, None, check, early)
         logged, steps = self._row(line := self._line_of(config))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Any
 from workbench import notices, wording
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
+from workbench.engine.messages import TaskSpec
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels import Kernel
 from workbench.logs import old_names
 from workbench.logs.record import ANSOR, AUTOTVM, TITLES, Subject
+from workbench.ops import Op
 from workbench.ops.workloads import op_of
-from workbench.runs import logged_roles
 from workbench.space import Config, Knob, Space
 from workbench.targets import Target
 from workbench.tasks import Task, kernel_reader, target_resolver
@@ -49,7 +48,7 @@ class LoggedTask(AutoTvmTask):
         op = op_of(*modern) if modern and subject.format in AUTOTVM else None
         target, flop = Target(text, text.split()[0], text), op.flop if op else 0.0
         sketched = target.is_gpu and subject.format not in AUTOTVM
-        space = logged_roles.explained(space, modern[0] if modern else "", op, sketched)
+        space = with_roles(space, modern[0] if modern else "", op, sketched)
         where: dict[str, Any] = {"subject": subject, "key": key, "place": place, "alone": alone}
         return cls(subject.name, op, target, space, flop, subject.args, **where)
 
@@ -105,9 +104,7 @@ class LoggedTask(AutoTvmTask):
         except InputError:
             return Config(values)
 
-    def read_kernel(
-        self, config: Config | None, check: bool, early: Callable[[Message], None] | None
-    ) -> Kernel:
+    def read_kernel(self, config: Config | None, check: bool, early: client.OnEvent) -> Kernel:
         real = self.rebuilt()
         kernel = kernel_reader.read(
             real, None if config is None else self.translated(config), check, early
@@ -120,7 +117,7 @@ class LoggedTask(AutoTvmTask):
         arch = None if self.target.arch else self.rebuilt().target.arch
         return [f"The log names no GPU architecture, so this is compiled for {arch}."] * bool(arch)
 
-    def for_engine(self) -> dict[str, Any]:
+    def for_engine(self) -> TaskSpec:
         return self.rebuilt().for_engine()
 
     def to_dict(self) -> dict[str, Any]:
@@ -168,9 +165,9 @@ def target_of(text: str) -> Target:
 @functools.lru_cache(maxsize=512)
 def _rebuilt(name: str, args: tuple[Any, ...], target_text: str) -> Task:
     target = target_of(target_text)
-    made = client.call("rebuild_task", engine=RELAY, name=name, args=args, target=target.tvm)
-    op, space = op_of(name, args), Space(tuple(Knob(**knob) for knob in made["knobs"]))
-    return AutoTvmTask(name, op, target, space, op.flop if op else made["flop"], args)
+    made = client.relay.rebuild_task(name=name, args=args, target=target.tvm)
+    op, space = op_of(name, args), Space(tuple(made["knobs"]))
+    return AutoTvmTask(name, op, target, space, op.flop if op else made["spec"]["flop"], args)
 
 
 def _brief(value: Any) -> str:
@@ -180,3 +177,27 @@ def _brief(value: Any) -> str:
         return f"{_brief(value[1])} {value[2]}"
     whole = len(value) > 1 and all(type(one) is int and one > 0 for one in value)
     return wording.shape(value) if whole else f"({', '.join(map(_brief, value))})"
+
+
+# What a log leaves out about its splits, where that is known with no TVM.
+_GPU = ("block", "virtual thread", "thread")
+_PLACES = ("outer", "second", "third", "fourth", "fifth", "sixth")
+# Each splits the output's channels, rows and columns four ways, and binds them alike.
+_DIRECT = ("conv2d_nchw.cuda", "depthwise_conv2d_nchw.cuda")
+_AXES = {"tile_f": 1, "tile_y": 2, "tile_x": 3}
+
+
+def with_roles(space: Space, template: str, op: Op | None, sketched_for_gpu: bool) -> Space:
+    return Space(tuple(_explained(knob, template, op, sketched_for_gpu) for knob in space.knobs))
+
+
+def _explained(knob: Knob, template: str, op: Op | None, sketched_for_gpu: bool) -> Knob:
+    levels = len(knob.parts) if knob.kind == "split" else 0
+    if levels == 4 and template in _DIRECT and knob.name in _AXES:
+        extent = op.output_shape[_AXES[knob.name]] if op else None
+        return dataclasses.replace(knob, parts=(*_GPU, "inner"), extent=extent)
+    if levels == 5 and sketched_for_gpu:  # Ansor and MetaSchedule tile an output's axis so.
+        return dataclasses.replace(knob, parts=(*_GPU, "middle", "inner"))
+    if 3 < levels <= len(_PLACES) + 1:
+        return dataclasses.replace(knob, parts=(*_PLACES[: levels - 1], "inner"))
+    return knob

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from workbench.engine.outcome import Outcome
-from workbench.runs.events import Event
+from workbench.runs.events import Event, WholeBuild, outcome_of
 from workbench.runs.history import CLEAR_WIN, History, fastest
 from workbench.runs.trial import Trial
 from workbench.tasks import Task
@@ -13,12 +13,12 @@ from workbench.tasks import Task
 BUILDS = ("untuned", "tuned")
 
 
-def _reference_in(event: Event) -> tuple[str | None, str | None]:
+def _reference_in(event: WholeBuild) -> tuple[str | None, str | None]:
     name, problem = event["reference"], event.get("unchecked")
     # Stored runs may have compared an ONNX model with TVM's own import of it, which shows nothing.
-    if name and (stood_in := re.fullmatch(r".* \(not ONNX Runtime: (.*)\)", str(name), re.DOTALL)):
+    if name and (stood_in := re.fullmatch(r".* \(not ONNX Runtime: (.*)\)", name, re.DOTALL)):
         return None, f"From ONNX Runtime: {stood_in[1]}"
-    return name and str(name), problem and str(problem)
+    return name, problem
 
 
 class ModelHistory(History):
@@ -36,9 +36,9 @@ class ModelHistory(History):
     def apply(self, event: Event) -> None:
         elapsed = float(event["elapsed"])
         if event["event"] == "untuned":
-            self.baselines[self.tasks[event["task"]].layer or 0] = Outcome.from_dict(event)
+            self.baselines[self.tasks[event["task"]].layer or 0] = outcome_of(event)
         elif event["event"] == "built" and event["build"] in BUILDS:
-            self.builds[event["build"]] = Outcome.from_dict(event)
+            self.builds[event["build"]] = outcome_of(event)
             self.reference, self.unchecked = _reference_in(event)
         else:
             super().apply(event)

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.runs import filters
 from workbench.runs.columns import Column, Frame
-from workbench.space.conditions import Between
+from workbench.space.region import Between
 
 _FEWEST = 5  # On each side of a comparison.
 _CLEAR = 1.15

@@ -2,7 +2,6 @@
 
 import dataclasses
 import fcntl
-import json
 import math
 import os
 import platform
@@ -13,16 +12,17 @@ from typing import Any
 
 from workbench import backends, folders, markup, notices, wording
 from workbench.backends import own
+from workbench.engine.outcome import Outcome
 from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.logs import limits
-from workbench.runs import files, schema
+from workbench.runs import events, files, reader, schema
 from workbench.runs.events import Event
 from workbench.runs.header import Header
 from workbench.runs.run import Run
 
 FORMAT, VERSION = "tvm-workbench-run", 5
 HEADER, EVENTS = "run.json", "events.jsonl"
-_LOGS = [backend.log_name for backend in backends.ALL]
+_LOGS = list(dict.fromkeys(backend.log_name for backend in backends.ALL))
 FILES = (HEADER, EVENTS, *_LOGS)
 PathLike = str | os.PathLike[str]
 
@@ -46,7 +46,7 @@ def log_in(path: PathLike) -> Path:
 
 def read_header(folder: Path) -> Header:
     with files.document(folder / HEADER, FORMAT, VERSION, "run") as stored:
-        schema.check_header(stored)
+        schema.check_document(stored)
         return Header.from_dict(_migrated(stored))
 
 
@@ -70,8 +70,7 @@ def load(folder: Path, run: Run) -> Iterator[Event]:
     for number, line in enumerate(lines(folder / EVENTS), 1):
         if line.strip():
             try:
-                event = json.loads(line)
-                schema.check_event(event, spaces)
+                event = schema.event_in(files.parse(line), spaces)
                 run.apply(event)
             except files.NONSENSE as error:
                 if (broken := broken + 1) > limits.BROKEN:
@@ -164,3 +163,29 @@ def list_runs(folder: PathLike | None = None, limit: int | None = None) -> RunLi
         except WorkbenchError as error:
             notices.notify(str(error))
     return runs
+
+
+# The events that add up to a run that has been opened.
+
+
+def events_of(run: Run) -> list[Event]:
+    if run.source:
+        return list(_of_log(run.source.run(run.only) if run.is_recording else run))
+    assert run.folder is not None
+    with notices.muted():  # Opening it has reported its broken lines.
+        stored = list(reader.load(run.folder, run.blank()))
+    latest = 0.0
+    for event in stored:
+        latest = event["elapsed"] = max(latest, float(event["elapsed"]))
+    return stored
+
+
+def _of_log(run: Run) -> Iterator[Event]:
+    history = run.history
+    places = {task: place for place, task in enumerate(history.tasks)}
+    yield events.uncheckable(history.uncheckable or "") | {"elapsed": 0.0}
+    for trial in history.trials:
+        outcome = Outcome(trial.state, trial.reason, trial.timing, trial.cost)
+        event = events.measured(trial.number, places[trial.task], trial.config, outcome)
+        yield event | {"elapsed": trial.elapsed}
+    yield events.ended(history.ending or "finished", history.problem) | {"elapsed": history.elapsed}

@@ -1,20 +1,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench import upward, wording
+from workbench.engine import clock
+from workbench.engine.outcome import Outcome
 from workbench.errors import InputError
+from workbench.job import Job
 from workbench.logs import output_file
 from workbench.runs.events import Event
 from workbench.runs.header import SURVEY, Header
 from workbench.runs.history import History
 from workbench.runs.model_history import ModelHistory
 from workbench.runs.model_result import ModelResult
-from workbench.runs.run_job import RunJob
 from workbench.runs.trial import Trial
+from workbench.space import Config
 from workbench.space.knob import frozen
 from workbench.tasks import Task, TaskList
 
@@ -44,6 +48,7 @@ class Run:
             self.history = history = ModelHistory(header.tasks)
             self.model = ModelResult(header.model, header.tasks, history)
         self.source: Source | None = None  # The log that it was read from.
+        self.final_times: list[float] = []  # Of its best, timed in turns with its rivals in a race.
         self.only: int | None = None  # The one task of that log that it holds.
 
     @property
@@ -221,9 +226,9 @@ class Run:
 
     def events(self) -> list[Event]:
         """What adds up to this run when applied to `_blank()`. `elapsed` never falls."""
-        from workbench.runs import past_events
+        from workbench.runs import reader
 
-        return past_events.events_of(self)
+        return reader.events_of(self)
 
     def apply(self, event: Event) -> None:
         """For whoever reads, replays or writes the run. Only `Writer.record` also stores it."""
@@ -252,3 +257,36 @@ class Run:
 
     def _ipython_display_(self, **_: Any) -> None:
         upward.widgets.show_run(self)
+
+
+# What is true of a run only while some process works on it. None of this is stored.
+
+
+class RunJob(Job):
+    """A search, and then the checks of its best. Whoever writes the run drives it."""
+
+    def __init__(self, expected_trials: int | None) -> None:
+        super().__init__()
+        self.searching = False
+        self.expected_trials = expected_trials
+        self.clock: Callable[[], float] | None = None  # The run's elapsed seconds.
+        self.is_elsewhere = False  # Whether another process was writing it when it was opened.
+        # Takes a trial that was measured by hand, for as long as the search goes on.
+        self.offer: Callable[[Task, Config, Outcome], Trial | None] | None = None
+        self.adding = threading.Lock()  # Held while deciding whether it takes more trials.
+
+    def begin(self, on_stop: Callable[[], None] | None = None) -> None:
+        self.searching = True
+        super().begin(on_stop)
+
+    def start_clock(self, elapsed: float) -> None:
+        started = clock.now()
+        self.clock = lambda: elapsed + clock.now() - started
+
+    def end_search(self) -> None:
+        self.searching = False
+        self.touch()
+
+    def finish(self) -> None:
+        self.searching, self.offer = False, None
+        super().finish()

@@ -156,7 +156,7 @@ def _survey_headline(run: Run) -> list[str]:
         share_interval(valid + unknown, len(trials))[1],
     )
     task = run.tasks[0]
-    size = Region.of(task.space, run.within).space.size
+    size = Region.of(task.space, run.within).size
     whole = f"all {wording.count(size, 'config')}{' in this part' if run.within else ''}"
     whole = f"the schedules that {task.backend.title} samples" if task.space.is_sampled else whole
     reach = f"{low:.0%} to {high:.0%} of {whole}, with 95% confidence"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from workbench import wording
 from workbench.engine.outcome import Timing
-from workbench.runs.history import CLEAR_WIN
+from workbench.runs import ranking
 from workbench.runs.run import Run
 
 
@@ -18,9 +18,10 @@ class Standing:
     run: Run
     seconds: float  # Of the whole op.
     ratio: float  # To the fastest run's.
+    level: bool  # Whether it is within noise of that.
 
     def __str__(self) -> str:
-        behind = f"{self.ratio:,.2f}× as long" if self.ratio >= CLEAR_WIN else "level"
+        behind = "level" if self.level else f"{self.ratio:,.2f}× as long"
         return wording.duration(self.seconds) + (f" ({behind})" if self.ratio > 1 else "")
 
 
@@ -34,8 +35,14 @@ def standings(runs: Sequence[Run]) -> list[Standing]:
     alike = {(run.tasks[0].op, timing.device, timing.timer) for run, timing in timed}
     if len(timed) < 2 or len(alike) != 1:
         return []
-    timed.sort(key=lambda pair: pair[1].seconds)
-    return [Standing(run, one.seconds, one.seconds / timed[0][1].seconds) for run, one in timed]
+    in_turns = all(run.final_times for run, _ in timed)
+    times = [run.final_times if in_turns else timing.samples for run, timing in timed]
+    ranked = ranking.rank({str(place): [one] for place, one in enumerate(times)})
+    least = min(ranked.seconds.values())
+    return [
+        Standing(timed[int(place)][0], seconds, seconds / least, place in ranked.level)
+        for place, seconds in ranked.seconds.items()
+    ]
 
 
 def whole_op(run: Run) -> Timing | None:

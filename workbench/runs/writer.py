@@ -10,12 +10,12 @@ import re
 import threading
 import time
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from workbench import folders, notices
 from workbench.errors import InputError, StorageError
 from workbench.runs import files, reader
-from workbench.runs.events import Event
+from workbench.runs.events import Event, Measured
 from workbench.runs.header import Budget, Header
 from workbench.runs.reader import EVENTS, FILES, FORMAT, HEADER, VERSION
 from workbench.runs.run import Run
@@ -156,12 +156,12 @@ class Writer:
         """The run takes the events even where the disk does not; that raises StorageError."""
         with self._lock:
             clock = self.run.job.clock
-            stamped: list[Event] = [
-                {"elapsed": round(clock() if clock else 0, 4)} | event for event in events
-            ]
+            stamped = [cast(Event, {"elapsed": 0.0, **event}) for event in events]
             for event in stamped:
-                if "trial" in event:
-                    event["trial"] = self.run.history.stored_number(event["trial"])
+                event["elapsed"] = round(clock() if clock else 0, 4)
+                if event["event"] in ("measured", "retimed", "checked"):
+                    numbered = cast(Measured, event)
+                    numbered["trial"] = self.run.history.stored_number(numbered["trial"])
             is_kept = not folders.exiting.is_set()  # Else the run is interrupted, not failed.
             try:
                 try:

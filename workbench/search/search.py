@@ -11,7 +11,7 @@ import numpy as np
 from workbench.search import faults, model, priors
 from workbench.search.encoding import Encoding
 from workbench.search.evidence import Experience, Samples, Times
-from workbench.search.novelty import Novelty
+from workbench.search.priors import Novelty
 from workbench.space import Space
 
 OPENING = 6  # Times needed before a model is worth fitting.
@@ -46,11 +46,13 @@ class Search:
         faulty: faults.Rule = faults.none,
         suggested: Sequence[int] = (),
         allowed: Callable[[int], bool] = lambda index: True,
+        held: Sequence[int] | None = None,
     ) -> None:
         """`first` are asked for first. `suggested`, best first, open the search and are then mixed
-        in with the model's choices. What `allowed` refuses is never asked for."""
+        in with the model's choices. It asks only for what is `held` and `allowed`."""
         self.space = space
-        self._size = space.size
+        self._held = None if held is None else np.array(held)
+        self._size = space.size if held is None else len(held)
         self._on_gpu = on_gpu
         self._faulty = faulty
         self._rng = np.random.default_rng(seed)
@@ -172,6 +174,10 @@ class Search:
 
     def _untried(self) -> np.ndarray:
         """Every untried config of a small space, or a sample of a large one's."""
+        if self._held is not None:
+            untried = self._held[~np.isin(self._held, list(self._asked))]
+            untried = self._rng.permutation(untried)[: 4 * _LISTED_WHOLE]
+            return np.stack(np.unravel_index(untried, self._encoding.sizes, order="F"), axis=1)
         if self._size - len(self._asked) > _LISTED_WHOLE:
             return self._encoding.random(self._rng, 4 * _BROOD)
         left = [self.space.position(i) for i in range(self._size) if i not in self._asked]
@@ -196,7 +202,7 @@ class Search:
         self._told_at_plan = self._told
         score = self._fit()
         candidates = self._untried()
-        if self._size - len(self._asked) > _LISTED_WHOLE:
+        if self._held is None and self._size - len(self._asked) > _LISTED_WHOLE:
             plausible = candidates[np.argsort(self._doubt(candidates))[: _BROOD // 2]]
             candidates, scores = self._evolve(plausible, score)
         else:

@@ -1,16 +1,19 @@
 """The part of a space that is left when some knobs are pinned or narrowed."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+import random
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 from workbench import wording
 from workbench.errors import InputError
-from workbench.space.conditions import holds
+from workbench.space import Config
 from workbench.space.knob import Knob, frozen
-from workbench.space.space import Space, broken_rule
+from workbench.space.space import ListedSpace, Space, broken_rule
 
 
 def dials(space: Space) -> dict[str, tuple[int, int | None]]:
@@ -74,6 +77,30 @@ class Region:
             )
         )
 
+    @cached_property
+    def held(self) -> list[int] | None:
+        """The indices in `space` of the configs that the whole has, unless it has them all."""
+        if not isinstance(self.whole, ListedSpace):
+            return None
+        inside = (self.index_of(position) for position in self.whole.positions)
+        return [index for index in inside if index is not None]
+
+    @property
+    def size(self) -> int:
+        return self.space.size if self.held is None else len(self.held)
+
+    def sample(self, n: int, seed: int | None) -> list[Config]:
+        """Up to `n` different configs of `space`, drawn evenly."""
+        if self.held is None:
+            return self.space.sample(n, seed)
+        return [self.space[i] for i in random.Random(seed).sample(self.held, min(n, self.size))]
+
+    def index_of(self, position: Sequence[int]) -> int | None:
+        """Of a position in the whole, if that lies here."""
+        pairs = list(zip(self.places, position, strict=True))
+        is_inside = all(at in kept for kept, at in pairs)
+        return self.space.index([kept.index(at) for kept, at in pairs]) if is_inside else None
+
     def index_in_whole(self, index: int) -> int:
         position = zip(self.places, self.space.position(index), strict=True)
         return self.whole.index([kept[at] for kept, at in position])
@@ -83,3 +110,44 @@ class Region:
         """The choices left to each knob that has lost some."""
         pairs = zip(self.space.knobs, self.whole.knobs, strict=True)
         return {part.name: list(part.choices) for part, knob in pairs if part.size < knob.size}
+
+
+# What a quantity has to be: one value, any of several, or within a range.
+
+
+@dataclass(frozen=True, repr=False)
+class Between:
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        for end in (self.low, self.high):
+            if not isinstance(end, Real) or math.isnan(end):
+                raise InputError("between", f"needs numbers, not {wording.quoted(end)}")
+        if self.low > self.high:
+            raise InputError("between", f"the low end comes first: {self.high} to {self.low}")
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int | float) and self.low <= value <= self.high
+
+    def __repr__(self) -> str:
+        ends = (f"{name}={end!r}" for name, end in vars(self).items() if math.isfinite(end))
+        both = math.isfinite(self.low) and math.isfinite(self.high)
+        return f"between({self.low!r}, {self.high!r})" if both else f"between({', '.join(ends)})"
+
+
+def between(low: float = -math.inf, high: float = math.inf) -> Between:
+    """A range with both ends included, for `within=` and `Run.select`."""
+    return Between(low, high)
+
+
+def holds(condition: Any, *spellings: Any) -> bool:
+    """Whether a value, under any of its spellings, meets the condition."""
+    if isinstance(condition, Between | range):
+        return any(isinstance(one, int | float) and one in condition for one in spellings)
+    if hasattr(condition, "tolist"):
+        condition = condition.tolist()
+    if frozen(condition) in spellings:
+        return True
+    several = isinstance(condition, Iterable) and not isinstance(condition, str | Mapping)
+    return several and any(holds(one, *spellings) for one in condition)

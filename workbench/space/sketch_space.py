@@ -28,9 +28,9 @@ class SketchSpace(Space):
     hardware: Sequence[int] = field(default=(), compare=False)
 
     @classmethod
-    def from_dict(cls, knobs: Sequence[Any], own: Mapping[str, Any]) -> "SketchSpace":
+    def of(cls, knobs: Sequence[Knob], own: Mapping[str, Any]) -> "SketchSpace":
         sketches = tuple(map(Sketch.from_dict, own["sketches"]))
-        return cls(tuple(Knob(**knob) for knob in knobs), sketches, own["hardware"])
+        return cls(tuple(knobs), sketches, own["hardware"])
 
     def stored_sketches(self) -> list[dict[str, Any]]:
         return [dataclasses.asdict(sketch) for sketch in self.sketches]

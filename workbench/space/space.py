@@ -1,9 +1,11 @@
+import bisect
 import math
 import operator
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from workbench import markup, wording
@@ -83,6 +85,10 @@ class Space:
             index = index * knob.size + int(place)
         return index
 
+    def in_grid(self, index: int) -> int:
+        """Its index among all combinations of the choices."""
+        return index
+
     def config(self, values: int | Mapping[str, Any]) -> Config:
         """The config at an index, or the one with these knob values."""
         if not isinstance(values, Mapping):
@@ -105,7 +111,7 @@ class Space:
         why = broken_rule(knob, value) or f"it takes {knob.preview(6)}"
         raise InputError("config", f"{knob.name} cannot be {_as_typed(value)}; {why}")
 
-    def closest(self, values: Mapping[str, Any]) -> Config:
+    def closest(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
         """The config most like these values. TVM's untuned ones need not lie in the space."""
         return self.config({k.name: k.closest(frozen(values.get(k.name))) for k in self.knobs})
 
@@ -138,3 +144,45 @@ class Space:
         return markup.join(
             markup.table(rows, ("knob", "what it does", "parts", "choices")), self.product()
         )
+
+
+@dataclass(frozen=True, repr=False)
+class ListedSpace(Space):
+    """Only some combinations of the choices, numbered in the order that they have among all."""
+
+    held: tuple[int, ...]  # Their indices among all, rising.
+
+    @property
+    def size(self) -> int:
+        return len(self.held)
+
+    def in_grid(self, index: int) -> int:
+        return self.held[index]
+
+    def position(self, index: int) -> list[int]:
+        return super().position(self.held[index])
+
+    def index(self, position: Sequence[int]) -> int:
+        place = bisect.bisect_left(self.held, wanted := super().index(position))
+        if self.held[place : place + 1] != (wanted,):
+            raise InputError("config", "this space does not hold that combination of values")
+        return place
+
+    @cached_property
+    def positions(self) -> list[list[int]]:
+        return list(map(self.position, range(self.size)))
+
+    def closest(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
+        """It leaves the knobs in `keep` as they are, if it can."""
+        wanted = [k.choices.index(k.closest(frozen(values.get(k.name)))) for k in self.knobs]
+        weights = [1000 if knob.name in keep else 1 for knob in self.knobs]
+
+        def distance(index: int) -> float:
+            steps = zip(weights, wanted, self.positions[index], strict=True)
+            return sum(weight * math.sqrt(abs(ours - theirs)) for weight, ours, theirs in steps)
+
+        return self[min(range(self.size), key=distance)]
+
+    def product(self) -> markup.Html:
+        held = markup.tag("b", wording.count(self.size, "config"))
+        return markup.tag("p", held, f" of the {Space(self.knobs).size:,} combinations")

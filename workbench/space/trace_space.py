@@ -60,9 +60,9 @@ class TraceSpace(SketchSpace):
     """A config's payload is the number of its design, and that design's decisions."""
 
     @classmethod
-    def from_dict(cls, knobs: Sequence[Any], own: Mapping[str, Any]) -> "TraceSpace":
+    def of(cls, knobs: Sequence[Knob], own: Mapping[str, Any]) -> "TraceSpace":
         designs: Any = tuple(Design(**design) for design in own["designs"])
-        return cls(tuple(Knob(**knob) for knob in knobs), designs, own["hardware"])
+        return cls(tuple(knobs), designs, own["hardware"])
 
     @property
     def designs(self) -> Sequence[Design]:

@@ -1,9 +1,9 @@
 """The devices on this machine that kernels can be timed on."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from workbench.cuda import cards, toolkit
 from workbench.errors import InputError, UnavailableError
@@ -23,11 +23,6 @@ class Device:
     remote: Remote | None = None
     emulated: bool = False  # An OpenCL device that is really this machine's processor.
     cold_cache: bool = False  # Whether a card's L2 is emptied before each call that is timed.
-
-    @classmethod
-    def from_dict(cls, sent: Mapping[str, Any]) -> "Device":
-        remote = Remote(**sent["remote"]) if sent.get("remote") else None
-        return cls(**{**sent, "remote": remote})
 
 
 def local_devices(target: Target, gpus: Sequence[int] | None = None) -> list[Device]:

@@ -26,7 +26,7 @@ class Backend(ABC):
 
     kind: ClassVar[str]  # Runs store this, so it never changes.
     title: ClassVar[str]
-    engine: ClassVar[str]
+    engine: ClassVar[str]  # Or the name of a package of its own, which has `methods.Methods`.
     tuners: ClassVar[Mapping[str, str]]  # Each with a few words for the menu. The first is usual.
     needs: ClassVar[str]  # Why a task cannot have one of them, which stands for {tuner}.
     refusals: ClassVar[Mapping[Subject, str]] = {}  # What it cannot tune, and what to say then.
@@ -36,9 +36,9 @@ class Backend(ABC):
     log_record: ClassVar[str]  # What a line of it is, and what in TVM reads it.
     explains_logs: ClassVar[bool] = False  # Whether `wb.why_ignored` knows how TVM reads it.
 
-    @abstractmethod
     def extract(self, op: Op, target: object) -> TaskList:
-        """For `wb.extract`: at least one task, or an InputError that says why there is none."""
+        """For `wb.extract`, if a tuner is its alone: at least one task, or else an InputError."""
+        raise NotImplementedError
 
     def task_of_function(self, function: Function, target: object) -> Task:
         """For `wb.extract`, unless `refusals` has "function"."""

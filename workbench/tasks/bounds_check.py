@@ -5,7 +5,6 @@ from typing import Any
 
 from workbench import markup, wording
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
 from workbench.errors import CodeError, InputError
 from workbench.ops import Op, functions
 
@@ -70,7 +69,7 @@ def check(function: Any, args: Any = None) -> Check:
         )
     adopted = functions.adopt(function, args)
     try:
-        found = client.call("check_bounds", engine=RELAY, function=adopted.for_engine())
+        found = client.relay.check_bounds(function=adopted.for_engine())
     except client.WorkerDiedError as error:
         how = "did not return in time" if error.out_of_time else f"ended its process. {error}"
         raise CodeError("function", f"{adopted.name} {how}") from None

@@ -77,11 +77,9 @@ def _check_target(target: Target) -> None:
 
 def _write_objects(task: Task, config: Config | None, folder: Path) -> list[Path]:
     try:
-        written = client.call(
-            "write_objects",
-            engine=task.engine,
+        written = client.engine(task.engine).write_objects(
             task=task.for_engine(),
-            config=None if config is None else config.to_dict(),
+            config=config,
             op=ops.pack(task.op) if task.op else None,
             folder=str(folder),
         )

@@ -10,7 +10,6 @@ from workbench.targets import Target, host
 from workbench.targets.device import Device, check_dtype
 from workbench.tasks import target_resolver
 from workbench.tasks.devices import devices_of
-from workbench.tasks.task import Task
 
 MAX_ELEMENTS = 2**31 - 1
 # Checking holds the tensors several times over, and numpy's copies of them in float64.
@@ -43,7 +42,7 @@ def devices_for(
 
 
 def check_op(op: object) -> None:
-    if isinstance(op, Task):
+    if hasattr(op, "for_engine"):
         raise InputError("op", "this is a task already; to tune it, call task.tune()")
     if not isinstance(op, Op):
         raise InputError("op", f"needs an op such as wb.ops.conv2d(…), not {wording.quoted(op)}")

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from workbench import wording
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
 from workbench.errors import InputError, InvalidConfigError
-from workbench.kernels import Kernel, Launch, Stage
-from workbench.kernels.tiling import Tiling
+from workbench.kernels import Kernel
 from workbench.space import Config
-from workbench.space.knob import frozen
 from workbench.space.region import dials
 from workbench.templates import anatomy
 from workbench.templates.tiled import Tiled
@@ -42,9 +37,9 @@ def read(
     task: Task,
     config: Config | None,
     check: bool,
-    on_early: Callable[[Message], None] | None = None,
+    on_early: client.OnEvent = None,
 ) -> Kernel:
-    """`on_early` gets {problem, main}, then {language, text} for each text, ahead of the whole."""
+    """`on_early` gets each `Part` of it, ahead of the whole."""
     if (kernel := remembered(task, config)) is None:
         kernel = _generate(task, config, check, on_early)
         with _lock:
@@ -56,44 +51,21 @@ def read(
     return kernel
 
 
-def _generate(
-    task: Task, config: Config | None, check: bool, on_early: Callable[[Message], None] | None
-) -> Kernel:
+def _generate(task: Task, config: Config | None, check: bool, on_early: client.OnEvent) -> Kernel:
+    engine = client.engine(task.engine)
+    if on_early:
+        engine = client.methods(lambda call: _reader.call(task.engine, call, on_early))
     try:
-        reply = (_reader if on_early else client).call(
-            "read_kernel",
-            engine=task.engine,
-            on_event=on_early,
-            task=task.for_engine(),
-            config=None if config is None else config.to_dict(),
-            check=check,
-            previews=client.scratch() if on_early else None,
-        )
+        previews = client.scratch() if on_early else None
+        found = engine.read_kernel(task.for_engine(), config, check, previews)
     except client.WorkerDiedError as death:
         raise InvalidConfigError(f"TVM could not build it. {death}") from None
-    config = Config.from_dict(reply["config"]) if config is None else config
-    tiling = Tiling(**_frozen(reply["tiling"])) if reply["tiling"] else None
+    arch, kind = task.target.arch, task.target.kind
+    launches = tuple(dataclasses.replace(one, arch=arch, kind=kind) for one in found.launches)
+    config = found.config if config is None else config
     if isinstance(template := task.our_template, Tiled):
-        tiling = anatomy.tiling(template.plan(config))
-    return Kernel(
-        task.name,
-        config,
-        tuple(
-            Launch(**_frozen(one), arch=task.target.arch, kind=task.target.kind)
-            for one in reply["launches"]
-        ),
-        reply["problem"],
-        reply.get("note"),
-        reply["texts"],
-        base64.b64decode(reply["cubin"]) if "cubin" in reply else None,
-        tiling,
-        reply.get("main"),
-        tuple(Stage(**_frozen(one)) for one in reply["stages"]),
-    )
-
-
-def _frozen(fields: Message) -> Message:
-    return {name: frozen(value) for name, value in fields.items()}
+        found = dataclasses.replace(found, tiling=anatomy.tiling(template.plan(config)))
+    return dataclasses.replace(found, task=task.name, config=config, launches=launches)
 
 
 def compiles_alike(task: Task, kernel: Kernel, source: str) -> bool | None:
@@ -101,24 +73,16 @@ def compiles_alike(task: Task, kernel: Kernel, source: str) -> bool | None:
     if kernel.cubin is None:
         return None
     arch = task.target.arch or kernel.launches[0].arch  # A log's target may name none.
-    cubin = client.call("compile_cuda", engine=RELAY, source=source, arch=arch)
-    return cubin is not None and base64.b64decode(cubin) == kernel.cubin
+    return client.relay.compile_cuda(source, arch or "") == kernel.cubin
 
 
 def nearest_valid(task: Task, config: Config, keep: Sequence[str]) -> Config:
     for name in keep:
         if name not in (known := dials(task.space)):
             raise InputError("keep", wording.unknown("knob", name, known))
-    knobs = [dataclasses.asdict(knob) for knob in task.space.knobs]
+    engine, knobs = client.engine(task.engine), list(task.space.knobs)
     try:
-        index = client.call(
-            "nearest_valid",
-            engine=task.engine,
-            task=task.for_engine(),
-            knobs=knobs,
-            index=config.index,
-            keep=keep,
-        )
+        index = engine.nearest_valid(task.for_engine(), knobs, config.index or 0, list(keep))
     except client.WorkerDiedError as death:
         raise InvalidConfigError(f"No valid config was found near this one. {death}") from None
     if index is None:

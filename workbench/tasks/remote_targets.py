@@ -6,6 +6,7 @@ import re
 from workbench import notices, wording
 from workbench.engine import client, wire
 from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import DeviceReport
 from workbench.errors import InputError, UnavailableError
 from workbench.rpc import server as rpc_server
 from workbench.rpc import tracker as rpc_tracker
@@ -94,12 +95,12 @@ def _named(target: object) -> Target:
     return dataclasses.replace(named, tvm=str(resolved))
 
 
-def _ask(where: Remote, kind: str | None, triple: str | None) -> wire.Message:
+def _ask(where: Remote, kind: str | None, triple: str | None) -> DeviceReport:
     scope = client.current_scope()
     guest = scope.open(wire.FORK_GUEST, RELAY)
-    asked = {"kind": kind, "triple": triple, "patience": _BUSY_SECONDS[where.tracked]}
     try:
-        return dict(guest.call("ask_device", None, remote=dataclasses.asdict(where), **asked))
+        asking = client.relay_methods(guest.call)
+        return asking.ask_device(where, kind, triple, _BUSY_SECONDS[where.tracked])
     except client.WorkerDiedError as death:
         problem = "It stopped answering." if death.out_of_time else death
         raise UnavailableError(f"Cannot ask the device of {where} what it is. {problem}") from None
@@ -107,14 +108,14 @@ def _ask(where: Remote, kind: str | None, triple: str | None) -> wire.Message:
         scope.close(guest)
 
 
-def _proposed(about: wire.Message) -> str:
+def _proposed(about: DeviceReport) -> str:
     if about["kind"] == "cpu":
         return str(about["processor"])
     family = " -device=mali" * ("mali" in about["name"].lower())
     return _fitted(Target(about["kind"] + family, about["kind"], ""), about)
 
 
-def _fitted(named: Target, about: wire.Message) -> str:
+def _fitted(named: Target, about: DeviceReport) -> str:
     """`named`, with the device's own host and limits. Raises where it could not run there."""
     processor = target_strings.parsed(about["processor"])
     if named.kind == "llvm":

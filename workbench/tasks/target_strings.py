@@ -7,7 +7,6 @@ from typing import Any
 from workbench import wording
 from workbench.cuda import cards, toolkit
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError
 from workbench.targets import Target, host, named, old_options, presets, spelling
 from workbench.targets.spelling import Spelling
@@ -24,19 +23,19 @@ _OPENCL_DEVICES = {
 
 @cache
 def _tvm() -> dict[str, Any]:
-    return dict(client.call("about_targets", engine=RELAY))
+    return dict(client.relay.about_targets())
 
 
 @cache
 def parsed(text: str) -> Target:
     """`text` exactly as TVM reads it."""
     try:
-        reply = client.call("parse_target", engine=RELAY, text=text)
+        spelled, kind, features = client.relay.parse_target(text=text)
     except client.WorkerDiedError:
         machines = ", ".join(_tvm()["machines"])
         problem = f"LLVM does not know the machine in {text!r}. This build has {machines}."
         raise InputError("target", problem) from None
-    return Target(reply["tvm"], reply["kind"], text, None, tuple(reply["features"]))
+    return Target(spelled, kind, text, None, tuple(features))
 
 
 @cache

@@ -6,20 +6,23 @@ import dataclasses
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench import markup, ops, upward, wording
+from workbench.engine import client
+from workbench.engine.messages import TaskSpec
 from workbench.kernels import Kernel
 from workbench.ops import registry
 from workbench.ops.functions import Code, Function
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
+from workbench.targets.device import Device
 from workbench.targets.remote import Remote
-from workbench.tasks import kernel_reader
+from workbench.tasks import fit, kernel_reader
 from workbench.tasks.backend import Backend
 from workbench.templates.template import Template
 
@@ -38,6 +41,7 @@ class Task(ABC):
 
     kind: ClassVar[str]  # Its backend's.
     stands_for_op: ClassVar[bool] = False  # True where an op has only this one, not several.
+    is_recorded: ClassVar[bool] = False  # Whether its times are looked up, and no kernel runs.
     config_noun: ClassVar[str] = "config"
     schedule_languages: ClassVar[tuple[str, ...]] = ()  # In which its kernels show their schedule.
 
@@ -103,6 +107,15 @@ class Task(ABC):
         """The tuner to ask for to get this task. Those of an op's several tasks share theirs."""
         return self.tuners[0] if self.stands_for_op else None
 
+    @property
+    def unchecked(self) -> str | None:
+        """Why no result of it can be checked, if none can."""
+        return None if self.op or self.custom else "this template has no numpy reference"
+
+    def devices(self, gpus: Sequence[int] | None = None, cold_cache: bool = False) -> list[Device]:
+        """Those that will time it. Says what is missing where there is none."""
+        return fit.devices_for(self.op, self.target, gpus, cold_cache)
+
     def as_built(self) -> Task:
         """For checks and exports: the task under which a real build of the op finds its configs."""
         return self
@@ -120,9 +133,7 @@ class Task(ABC):
     def kernel_of_trial(self, config: Config) -> Kernel:
         return self.kernel(config.index, check=False)
 
-    def read_kernel(
-        self, config: Config | None, check: bool, early: Callable[[dict[str, Any]], None] | None
-    ) -> Kernel:
+    def read_kernel(self, config: Config | None, check: bool, early: client.OnEvent) -> Kernel:
         return kernel_reader.read(self, config, check, early)
 
     def nearest_valid(self, config: int | Mapping[str, Any], keep: Sequence[str] = ()) -> Config:
@@ -210,12 +221,8 @@ class Task(ABC):
         return wording.flop(self.flop)
 
     @abstractmethod
-    def for_engine(self) -> dict[str, Any]:
+    def for_engine(self) -> TaskSpec:
         """What a worker needs to build its configs. Raises UnavailableError with no code."""
-
-    def knobs_for_search(self) -> list[dict[str, Any]] | None:
-        """For a searching worker that cannot list them itself."""
-        return None
 
     def to_dict(self) -> dict[str, Any]:
         own = {"code": dataclasses.asdict(self.code)} if self.code else {}

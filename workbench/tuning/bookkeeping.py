@@ -13,8 +13,6 @@ from workbench.runs.writer import Writer
 from workbench.space import Config
 from workbench.tasks import Task
 
-NO_REFERENCE = "this template has no numpy reference"
-
 
 def checking_activity(run: Run) -> str:
     return f"Checking the fastest kernel against {summary.reference(run)}"
@@ -38,7 +36,7 @@ def versions(engine: str, tvm: str | None = None) -> dict[str, str]:
 
 @cache
 def _tvm_version(engine: str) -> str:
-    return str(client.call("about", engine=engine)["tvm"])
+    return str(client.engine(engine).about()["tvm"])
 
 
 def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> None:

@@ -13,7 +13,7 @@ from workbench.runs import Run, Trial, events, writer
 from workbench.runs.header import MANUAL, Budget, Header
 from workbench.space import Config
 from workbench.targets.device import Device
-from workbench.tasks import Task, fit
+from workbench.tasks import Task
 from workbench.tuning import bookkeeping
 from workbench.tuning.referee import Referee
 
@@ -40,15 +40,15 @@ def obstacle(run: Run, task: Task, device: str) -> str | None:
 def measure(run: Run | None, task: Task, values: int | Mapping[str, Any]) -> tuple[Run, Trial]:
     """With no run, starts one. Returns once the trial is stored and, if it leads, checked."""
     config, cold_cache = task.space.config(values), run is not None and run.cold_cache
-    devices = fit.devices_for(task.op, task.target, None, cold_cache)
+    devices = task.devices(None, cold_cache)
     if run and (problem := obstacle(run, task, devices[0].name)):
         raise InputError("run", problem)
     if devices[0].kind == "cuda":
-        client.call("prepare_cuda", engine=task.engine)
+        client.engine(task.engine).prepare_cuda()
     began = time.monotonic()
     with contextlib.closing(Measurer(devices, builders=1, engine=task.engine)) as measurer:
         outcome = measurer.measure(
-            task.for_engine(), config.to_dict(), thorough=True, build_seconds=_BUILD_SECONDS
+            task.for_engine(), config, thorough=True, build_seconds=_BUILD_SECONDS
         ).result()
     spent = time.monotonic() - began
     if run is None:
@@ -81,8 +81,8 @@ def _add(
     run.job.end_search()
     try:
         writing.record(bookkeeping.trial_by_hand(run, task, config, outcome))
-        if not (task.op or task.custom or run.history.uncheckable):
-            writing.record(events.uncheckable(bookkeeping.NO_REFERENCE))
+        if task.unchecked and not run.history.uncheckable:
+            writing.record(events.uncheckable(task.unchecked))
         run.job.say(bookkeeping.checking_activity(run))
         with contextlib.closing(
             Referee(writing, devices, as_built=lambda task: task.as_built())

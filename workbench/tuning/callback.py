@@ -1,9 +1,7 @@
 """The AutoTVM callback that turns a user's own tuning loop into a Run."""
 
 import contextlib
-import sys
 import threading
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +25,6 @@ class LiveCallback:
         self._begin()
 
     def _begin(self) -> None:
-        self._stop_asked = False
         self.run.job.begin(self._stop)
         self.run.start_clock()
         self.run.job.say("Waiting for the tuner's first batch")
@@ -39,7 +36,11 @@ class LiveCallback:
             user_objects.workload_of(t.task) != (self._task.name, self._task.args) for t in inputs
         ):
             raise InputError("task", "this callback was made for another task; make one for each")
+        reach = min(tuner.n_trial or 0, (tuner.early_stopping or 0) + (tuner.best_iter or 0))
+        if self._started and not self.run.running and reach - (tuner.ttl or 0) <= len(inputs):
+            self._stop_asked = False  # This is the first batch of another `tune`.
         if not self.run.running:
+            self.run.job.idle.wait()
             self._begin()
         self._started, self._thread = True, threading.current_thread()
         self.run.job.say(None)
@@ -59,8 +60,8 @@ class LiveCallback:
     def _open_referee(self) -> Referee | None:
         if self._referee is None and not self.run.history.uncheckable:
             try:
-                if not (self._task.op or self._task.custom):
-                    raise UnavailableError(bookkeeping.NO_REFERENCE)
+                if self._task.unchecked:
+                    raise UnavailableError(self._task.unchecked)
                 twin, devices = self._task.as_built(), devices_of(self._task.target)
                 self._referee = Referee(self._writer, devices, as_built=lambda _: twin)
             except WorkbenchError as error:
@@ -81,23 +82,28 @@ class LiveCallback:
             bookkeeping.conclude(self._writer, self._stop_asked)
             self.run.job.finish()
 
-    def _tuner_is_at_work(self) -> bool:
-        """A tuner that fails or is interrupted says nothing, so only its stack can tell."""
-        frame = sys._current_frames().get(self._thread.ident or 0)  # noqa: SLF001
-        stack = traceback.walk_stack(frame) if frame else ()
-        return any(caller.f_code.co_name == "tune" for caller, _ in stack)
+    @property
+    def _is_on_another_thread(self) -> bool:
+        return self._thread.is_alive() and self._thread is not threading.current_thread()
 
     def _stop(self) -> None:
+        """A tuner that has failed says nothing, so only one on another thread is waited for.
+
+        Where one is at work after all, its next batch is kept, and then halts it.
+        """
+        waits = self._started and self._is_on_another_thread and not self._stop_asked
         self._stop_asked = True
-        if self._tuner_is_at_work():
+        if waits:
             self.run.job.say("Stopping after the tuner's current batch")
         else:
             self.tuning_ended()
 
     def after_cell(self, succeeded: bool) -> None:
         # After a cell that went well, a tuner that has yet to start may do so in the next.
-        if self.run.running and (self._started or not succeeded) and not self._tuner_is_at_work():
-            self._stop()
+        if not self._is_on_another_thread:
+            if self.run.running and (self._started or not succeeded):
+                self._stop()
+            self._stop_asked = False
 
     def __repr__(self) -> str:
         return f"<AutoTVM callback for {self.run!r}>"

@@ -2,22 +2,27 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.engine import agreement, client
+from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import Absence, Built, Visit
 from workbench.engine.outcome import Outcome, State, Timing
-from workbench.engine.seats import Errand, Patience, Runner
-from workbench.engine.wire import Message
+from workbench.engine.seats import Errand, Patience, Result, Runner
 from workbench.errors import EngineError, UnavailableError
 from workbench.models.model_tasks import Imported
 from workbench.models.sources import Scratch
 from workbench.targets import Target
 from workbench.targets.device import Device
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.methods import Methods
 
 _RUN_SECONDS = 600
 
@@ -25,7 +30,7 @@ _RUN_SECONDS = 600
 @dataclass
 class Build:
     outcome: Outcome
-    built: Message | None = None
+    built: Built | None = None
     outputs: list[np.ndarray] | None = None
 
 
@@ -44,35 +49,34 @@ class EndToEnd:
         self._target = target
         self._device = device
         self._scope = scope
+        self._relay = client.relay_methods(partial(scope.call, RELAY))
         self._scratch = Scratch()
 
-    def build(self, records: Iterable[str], target: str | None = None, **more: Any) -> Message:
-        """Under a log of these lines. A failure is an Outcome's dict."""
+    def build(
+        self, records: Iterable[str], target: str | None = None, opt_level: int = 3
+    ) -> Built | Outcome:
+        """Under a log of these lines."""
+        source, target = self._model.scratch.path, target or self._target.tvm
         try:
-            built: Message = self._scope.call(
-                "build_model",
-                source=self._model.scratch.path,
-                target=target or self._target.tvm,
-                records=list(records),
-                folder=self._folder(),
-                **more,
-            )
+            return self._relay.build_model(source, target, list(records), self._folder(), opt_level)
         except client.WorkerDiedError as death:
-            return Outcome(State.BUILD_ERROR, str(death)).to_dict()
-        return built
+            return Outcome(State.BUILD_ERROR, str(death))
 
-    def run(self, built: Message) -> Build:
-        if "state" in built:
-            return Build(Outcome.from_dict(built))
-        out = Path(self._folder(), "outputs.npz")
-        outcome = Outcome.from_dict(self._on_device("run_model", built=built, out=str(out)))
-        return Build(outcome, built, _arrays(out) if outcome.timing else None)
+    def run(self, built: Built | Outcome) -> Build:
+        if isinstance(built, Outcome):
+            return Build(built)
+        out, inputs = str(Path(self._folder(), "outputs.npz")), self._model.inputs
+        outcome = self._on_device(
+            [built], lambda relay, at: relay.run_model(at, built, inputs, out)
+        )
+        return Build(outcome, built, _arrays(Path(out)) if outcome.timing else None)
 
-    def time_in_turn(self, *builds: Build) -> list[Timing | None]:
-        reply = self._on_device("time_in_turn", built={"builds": [one.built for one in builds]})
-        if "timings" not in reply:
-            raise EngineError(f"Timing the whole model again failed: {reply['reason']}")
-        return list(map(Timing.from_dict, reply["timings"]))
+    def time_in_turn(self, *builds: Build) -> list[Timing]:
+        built, inputs = [one.built for one in builds if one.built], self._model.inputs
+        reply = self._on_device(built, lambda relay, at: relay.time_in_turn(at, built, inputs))
+        if isinstance(reply, Outcome):
+            raise EngineError(f"Timing the whole model again failed: {reply.reason}")
+        return reply
 
     def reference(self) -> Reference:
         """Never TVM's own import of an ONNX file, whose errors both sides would share."""
@@ -81,7 +85,7 @@ class EndToEnd:
         failures = []
         for name in names:
             try:
-                self._write_outputs(name, {"inputs": self._model.inputs, "out": str(out)})
+                self._write_outputs(name, str(out))
             except client.CancelledError:
                 raise
             except (EngineError, UnavailableError) as error:
@@ -93,14 +97,14 @@ class EndToEnd:
             break
         return Reference(problem=" ".join(failures))
 
-    def _write_outputs(self, reference: str, feeding: Message) -> None:
+    def _write_outputs(self, reference: str, out: str) -> None:
+        source, inputs = self._model.scratch.path, self._model.inputs
         if reference != agreement.PLAIN_BUILD:
-            source = self._model.scratch.path
-            self._scope.call("outputs_by_reference", name=reference, source=source, **feeding)
-        elif "state" in (built := self.build((), "llvm", opt_level=0)):
-            raise EngineError(built["reason"])
+            self._relay.outputs_by_reference(reference, source, inputs, out)
+        elif isinstance(built := self.build((), "llvm", opt_level=0), Outcome):
+            raise EngineError(built.reason)
         else:
-            self._scope.call("outputs_on_cpu", built=built, **feeding)
+            self._relay.outputs_on_cpu(built, inputs, out)
 
     def judged(self, build: Build, expected: list[np.ndarray] | None) -> Outcome:
         """A wrong build keeps its time."""
@@ -112,10 +116,12 @@ class EndToEnd:
     def _folder(self) -> str:
         return tempfile.mkdtemp(dir=self._scratch.path)
 
-    def _on_device(self, method: str, **arguments: Any) -> Message:
-        arguments |= {"inputs": self._model.inputs, "seconds": _RUN_SECONDS}
+    def _on_device(
+        self, builds: list[Built], work: "Callable[[type[Methods], Visit], Result | Absence]"
+    ) -> Result | Outcome:
+        errand = Errand(lambda send, at: work(client.relay_methods(send), at), builds, _RUN_SECONDS)
         with contextlib.closing(Runner(self._scope, self._device, Patience())) as runner:
-            return runner.run(Errand(method, arguments))
+            return runner.run(errand)
 
 
 def _arrays(path: Path) -> list[np.ndarray]:

@@ -1,13 +1,13 @@
 """Finds earlier runs that the fast tuner can start warm from."""
 
-import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from workbench import notices
-from workbench.engine.wire import Message
+from workbench.engine.messages import Lesson
 from workbench.errors import WorkbenchError
 from workbench.runs import Trial, reader
 from workbench.tasks import Task
@@ -25,7 +25,7 @@ def _distance(ours: Task, theirs: Task) -> float:
     return sum(abs(math.log2(a / b)) for a, b in zip(*sizes, strict=False))
 
 
-def gather(tasks: Sequence[Task], device: str) -> list[Message]:
+def gather(tasks: Sequence[Task], device: str) -> list[Lesson]:
     """For each task, the trials of the most similar saved runs on the same device."""
     saved: list[tuple[Path, Task]] = []
     for folder in reader.saved_folders()[:_RUNS_LOOKED_AT]:
@@ -34,15 +34,13 @@ def gather(tasks: Sequence[Task], device: str) -> list[Message]:
         except WorkbenchError:
             continue
         saved += [(folder, task) for task in header.tasks if header.device == device]
-    gathered = []
+    gathered: list[Lesson] = []
     trials_in = cache(_trials_in)  # A model's tasks share their earlier runs.
     for place, task in enumerate(tasks):
         similar = [item for item in saved if _distance(task, item[1]) < math.inf]
         similar.sort(key=lambda item: _distance(task, item[1]))
-        found = filter(None, (_sample(trials_in(folder), theirs) for folder, theirs in similar))
-        gathered += [
-            one | {"task": place} for _, one in zip(range(_RUNS_USED), found, strict=False)
-        ]
+        found = (_sample(trials_in(folder), theirs, place) for folder, theirs in similar)
+        gathered += itertools.islice(filter(None, found), _RUNS_USED)
     return gathered
 
 
@@ -54,12 +52,11 @@ def _trials_in(folder: Path) -> list[Trial]:
         return []
 
 
-def _sample(trials: list[Trial], task: Task) -> Message | None:
+def _sample(trials: list[Trial], task: Task, place: int) -> Lesson | None:
     timed = [(t.seconds, t.config.index) for t in trials if t.seconds and t.task.same_as(task)]
     timed.sort()
     kept = timed[:8] + timed[8 :: math.ceil(len(timed) / _TRIALS_USED) or 1]
     if not kept:
         return None
     seconds, indices = zip(*kept, strict=True)
-    knobs = [dataclasses.asdict(knob) for knob in task.space.knobs]
-    return {"knobs": knobs, "indices": indices, "seconds": seconds}
+    return Lesson(place, task.space.knobs, list(indices), list(seconds))

@@ -134,7 +134,7 @@ class ModelReferee:
         ]
         jobs = []
         for trial, layer, _ in close:
-            described, config = trial.task.for_engine(), trial.config.to_dict()
+            described, config = trial.task.for_engine(), trial.config
             jobs += [self._measurer.measure(described, config, thorough=True)]
             jobs += [untuned_times.untuned(self._measurer, layer)]
         outcomes = self._results(jobs)
@@ -153,7 +153,7 @@ class ModelReferee:
         """A layer that no op fits is compared with its own compute, run with no schedule."""
         task = trial.task
         op = ops.pack(task.op) if task.op else None
-        return self._measurer.check(task.for_engine(), trial.config.to_dict(), op)
+        return self._measurer.check(task.for_engine(), trial.config, op)
 
     def _verdict(self, trial: Trial, job: Future[Outcome]) -> Outcome | None:
         """None for a layer with no op whose template does not work outside `relay.build`."""

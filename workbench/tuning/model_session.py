@@ -5,13 +5,14 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 from workbench import wording
-from workbench.engine import client
+from workbench.engine import client, wire
 from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
+from workbench.engine.messages import Activity, Event, Start
 from workbench.errors import EngineError, InputError
 from workbench.models import ModelTasks, untuned_times
 from workbench.models.layer import ceilings
@@ -55,18 +56,19 @@ class _ModelSession(session.Session):
     def _prepare(self) -> None:
         self.run.job.say("Getting ready")
         if self._devices[0].kind == "cuda":
-            self._scope.call("prepare_cuda")
+            client.engine(RELAY, self._scope).prepare_cuda()
 
-    def _request(self) -> tuple[str, Message]:
+    def _tune(self, send: Callable[[wire.Call], Any]) -> None:
         tasks, layers = self.run.tasks, self._tasks.layers
-        return "tune_model", {
-            "layers": [task.layer for task in tasks],
-            "counts": [layer.count for layer in layers],
-            "untuned": [tasks.index(layer.untuned_task) for layer in layers],
-        }
+        client.relay_methods(send).tune_model(
+            self._request(),
+            layers=[task.layer or 0 for task in tasks],
+            counts=[layer.count for layer in layers],
+            untuned=[tasks.index(layer.untuned_task) for layer in layers],
+        )
 
-    def _on_event(self, event: Message) -> None:
-        if event["kind"] == "ready":
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Activity) and event.ready:
             self._ready.set()
         else:
             super()._on_event(event)
@@ -111,7 +113,7 @@ class _ModelSession(session.Session):
         self.run.start_clock()
         layers = self._tasks.layers
         times = [layer.untuned_seconds for layer in layers]
-        self._driver.tell({"untuned": times, "ceilings": ceilings(layers)})
+        self._driver.tell(Start(times, ceilings(layers)))
         seconds = self.run.header.budget.seconds or math.inf
         while self.run.running and not search.done() and self.run.elapsed < seconds:
             if task := referee.poll():

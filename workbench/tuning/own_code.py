@@ -76,7 +76,7 @@ def measure_option(
     def open_measurer(task: Any) -> Measurer:
         devices = devices_of(remote_targets.placed(user_objects.target_of(task), on), gpus)
         if devices[0].kind == "cuda":
-            client.call("prepare_cuda", engine=RELAY)
+            client.relay.prepare_cuda()
         return Measurer(devices, builders, run_timeout, engine=RELAY)
 
     _stay_offline()

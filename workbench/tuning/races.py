@@ -8,11 +8,13 @@ from typing import Any
 
 from workbench import backends, models, ops, upward, wording
 from workbench.backends import TUNERS
+from workbench.engine import client
 from workbench.errors import InputError, WorkbenchError
 from workbench.job import Job
 from workbench.runs import Run, verdict
 from workbench.tasks import Task
 from workbench.tuning import options, session
+from workbench.tuning.final_times import time_again
 
 DEFAULT_TUNERS = ("fast", "xgb", "random")
 DEFAULT_SECONDS = 20
@@ -63,7 +65,7 @@ def _entered(subject: Task | ops.Op, tuner: object) -> str:
 def _tasks_for(subject: Task | ops.Op, target: object, tuner: str) -> Sequence[Task]:
     if not isinstance(subject, Task):
         return models.extract(subject, target, tuner=tuner)
-    backend = backends.BY_TUNER[tuner]
+    backend = subject.backend if tuner in subject.backend.tuners else backends.BY_TUNER[tuner]
     if subject.stands_for_op and subject.op and backend is not subject.backend:
         return backend.extract(subject.op, subject.target)
     return [backend.adopt(subject)]
@@ -107,8 +109,22 @@ class Race:
                         return
                     self._runs.append(session.start(tasks, tuner=tuner, **self._shared))
             self._runs[-1].job.idle.wait()
+            self._time_again([one.run for one in self.standings])
+        except client.CancelledError:
+            pass
         except WorkbenchError as error:
             self.problem = str(error)
+
+    def _time_again(self, runs: Sequence[Run]) -> None:
+        def heed_stop() -> None:
+            if self._stopped:
+                raise client.CancelledError("The race was stopped.")
+
+        if bests := [run.best for run in runs if run.best]:
+            self.job.say("Timing the bests again")
+            device = bests[0].task.devices(self._shared["gpus"])[0]
+            for run, rounds in zip(runs, time_again(bests, device, heed_stop), strict=True):
+                run.final_times = [one.timing.seconds for one in rounds if one.timing]
 
     def stop(self) -> None:
         """Stops the tuner at work, and starts no more."""

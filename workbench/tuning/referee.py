@@ -8,7 +8,6 @@ from concurrent.futures import Future
 
 from workbench import ops
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.seats import Patience
@@ -79,7 +78,7 @@ class Referee:
             ]
             contenders = sorted(close, key=lambda trial: trial.seconds or 0)[: self._contenders]
             futures = [
-                self._measurer.measure(t.task.for_engine(), t.config.to_dict(), thorough=True)
+                self._measurer.measure(t.task.for_engine(), t.config, thorough=True)
                 for t in contenders
             ]
             timings = [
@@ -115,7 +114,7 @@ class Referee:
         untuned = self._measurer.check(task | {"implementation": None}, None, op).result()
         self._writer.record(events.built("untuned", untuned, "numpy"))
         if (loss := history.loss) and loss[0] < _FAR * loss[1]:  # It may have been disturbed.
-            again = self._measurer.check(task, best.config.to_dict(), op).result()
+            again = self._measurer.check(task, best.config, op).result()
             if again.timing and again.timing.seconds < loss[0]:
                 self._writer.record(events.checked(best.number, again))
 
@@ -132,7 +131,7 @@ class Referee:
             return
         task = self._as_built(leader.task)
         op = ops.pack(task.op) if task.op else None
-        future = self._measurer.check(task.for_engine(), leader.config.to_dict(), op)
+        future = self._measurer.check(task.for_engine(), leader.config, op)
         self._pending = leader, future
         self._retime_untuned()
 
@@ -180,9 +179,7 @@ class Referee:
         if task.reference and task not in self._at_odds:
             self._at_odds[task] = False
             with contextlib.suppress(WorkbenchError):  # It need not run on the CPU, or in time.
-                self._at_odds[task] = client.call(
-                    "compute_differs_from_reference",
-                    engine=RELAY,
+                self._at_odds[task] = client.relay.compute_differs_from_reference(
                     task=task.for_engine(),
                     seconds=_UNSCHEDULED_SECONDS,
                 )

@@ -9,7 +9,7 @@ from workbench.runs import Run, opener, reader, writer
 from workbench.runs.header import Budget
 from workbench.space.region import Region
 from workbench.targets import Target
-from workbench.tasks import fit, remote_targets
+from workbench.tasks import remote_targets
 from workbench.tuning import session
 
 
@@ -48,7 +48,7 @@ def resume(
             raise InputError("run", problem)
         described, first = [task.for_engine() for task in run.tasks], run.tasks[0]
         target = remote_targets.placed(first.target, on)
-        devices = fit.devices_for(first.op, target, gpus, run.cold_cache)
+        devices = dataclasses.replace(first, target=target).devices(gpus, run.cold_cache)
         if run.device != devices[0].name:
             here = f"{devices[0].remote or 'this machine'} has the {devices[0].name}"
             raise InputError("run", f"its times are from the {run.device}, and {here}")

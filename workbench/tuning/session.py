@@ -2,26 +2,26 @@
 
 import contextlib
 import contextvars
-import dataclasses
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 from workbench import backends
-from workbench.engine import client
+from workbench.engine import client, wire
+from workbench.engine.messages import Activity, Drop, Event, Request, TaskSpec, Tried
 from workbench.engine.outcome import Outcome
 from workbench.engine.seats import Patience
-from workbench.engine.wire import Message
 from workbench.runs import Run, Trial, events, writer
-from workbench.runs.header import Budget, Header
+from workbench.runs.header import Header
 from workbench.runs.writer import Writer
 from workbench.space import Config
 from workbench.space.region import Region
 from workbench.targets import host
 from workbench.targets.device import Device
-from workbench.tasks import Task, fit
+from workbench.tasks import Task
 from workbench.tuning import bookkeeping, experience
 from workbench.tuning.options import Options
 from workbench.tuning.referee import Referee
@@ -29,13 +29,14 @@ from workbench.tuning.referee import Referee
 
 def start(tasks: Sequence[Task], **given: Any) -> Run:
     options = Options.of(given, tasks[0])
-    if (backend := backends.BY_TUNER[options.tuner]) is not tasks[0].backend:
-        tasks = [backend.adopt(tasks[0])]
+    if options.tuner not in tasks[0].backend.tuners:
+        tasks = [backends.BY_TUNER[options.tuner].adopt(tasks[0])]
     described = [task.for_engine() for task in tasks]
     regions = [Region.of(task.space, options.within) for task in tasks]
-    devices = fit.devices_for(tasks[0].op, tasks[0].target, options.gpus, options.cold_cache)
+    devices = tasks[0].devices(options.gpus, options.cold_cache)
     writing = new_run(tasks, options, devices, within=regions[0].narrowed)
-    return Session(writing, described, regions, devices, options.starts_warm).begin()
+    is_warm = options.starts_warm and not tasks[0].is_recorded  # It would know the answer.
+    return Session(writing, described, regions, devices, is_warm).begin()
 
 
 def new_run(
@@ -60,7 +61,7 @@ class Session:
     def __init__(
         self,
         writer: Writer,
-        described: list[Message],
+        described: list[TaskSpec],
         regions: Sequence[Region],
         devices: Sequence[Device],
         warm_start: bool,
@@ -77,7 +78,6 @@ class Session:
         self._accepting = threading.Lock()
         self._stopped = False
         self._screened = self.run.history.screened
-        self._left = _left_of(self.run.header.budget, len(self.run.trials), self.run.elapsed)
 
     def begin(self) -> Run:
         self.run.job.offer = self._take_by_hand
@@ -114,11 +114,11 @@ class Session:
 
     def _prepare(self) -> None:
         if self._devices[0].kind == "cuda":
-            self._scope.call("prepare_cuda")
+            client.engine(self.run.tasks[0].engine, self._scope).prepare_cuda()
         self.run.job.say("Building the first configs")
         self.run.start_clock()
-        if not all(task.op or task.custom for task in self.run.tasks):
-            self._writer.record(events.uncheckable(bookkeeping.NO_REFERENCE))
+        if why := next(filter(None, (task.unchecked for task in self.run.tasks)), None):
+            self._writer.record(events.uncheckable(why))
 
     def _start_driver(self) -> "Future[None]":
         self._driver = self._scope.open()
@@ -145,44 +145,45 @@ class Session:
         if failure:
             raise failure
 
-    def _request(self) -> tuple[str, Message]:
-        """The engine's method that tunes, and the arguments that are its own."""
-        header = self.run.header
+    def _request(self) -> Request:
+        header, history = self.run.header, self.run.history
+        budget, space = header.budget, header.tasks[0].space
         default = next((i for i, task in enumerate(header.tasks) if task.default), 0)
-        return "tune", {
-            "knobs": header.tasks[0].knobs_for_search(),
-            "places": [region.places for region in self._regions] if header.within else None,
-            "untuned": None if self.run.history.untuned else default,
-            "earlier": list(self._earlier()),
-        }
+        similar = experience.gather(header.tasks, self._devices[0].name) if self._warm_start else []
+        return Request(
+            tasks=self._described,
+            devices=list(self._devices),
+            builders=_builders(self._devices),
+            tuner=header.tuner,
+            seed=header.seed or 0,
+            seconds=budget.seconds and budget.seconds - history.elapsed,
+            trials=budget.trials and budget.trials - len(history.trials),
+            early_stopping=budget.early_stopping,
+            experience=similar,
+            knobs=space.knobs if len(header.tasks) == 1 else (),
+            held=self._regions[0].held,
+            places=tuple(region.places for region in self._regions) if header.within else (),
+            untuned=None if history.untuned else default,
+            earlier=list(self._earlier()),
+        )
 
-    def _earlier(self) -> Iterator[Message]:
+    def _tune(self, send: Callable[[wire.Call], Any]) -> None:
+        client.methods(send).tune(self._request())
+
+    def _earlier(self) -> Iterator[Tried]:
         """The trials that a resumed run has. One that was chosen by hand may lie outside it."""
         places = {task: place for place, task in enumerate(self.run.tasks)}
         for trial in self.run.trials:
             outcome = Outcome(trial.state, None, trial.timing if trial.ok else None, trial.cost)
             region = self._regions[places[trial.task]]
-            chosen = zip(region.places, region.whole.position(trial.config.index or 0), strict=True)
-            with contextlib.suppress(ValueError):
-                index = region.space.index([kept.index(at) for kept, at in chosen])
-                yield {"task": places[trial.task], "index": index, "outcome": outcome.to_dict()}
+            if (
+                index := region.index_of(region.whole.position(trial.config.index or 0))
+            ) is not None:
+                yield Tried(places[trial.task], index, outcome)
 
     def _drive(self, driver: client.Worker, search: "Future[None]") -> None:
-        header, device = self.run.header, self._devices[0]
-        method, arguments = self._request()
         try:
-            driver.call(
-                method,
-                on_event=self._on_event,
-                tasks=self._described,
-                **arguments,
-                devices=[dataclasses.asdict(device) for device in self._devices],
-                builders=_builders(self._devices),
-                tuner=header.tuner,
-                budget=self._left,
-                seed=header.seed,
-                experience=experience.gather(header.tasks, device.name) if self._warm_start else [],
-            )
+            self._tune(partial(driver.call, on_event=self._on_event))
             search.set_result(None)
         except client.CancelledError:
             search.set_result(None)
@@ -191,24 +192,20 @@ class Session:
         finally:
             self._scope.close(driver)
 
-    def _on_event(self, event: Message) -> None:
+    def _on_event(self, event: Event) -> None:
         with self._accepting:
-            if self._scope.cancelled:
-                return
-            if event["kind"] == "activity":
-                self.run.job.say(event["text"])
-                return
-            task, outcome = event["task"], Outcome.from_dict(event["outcome"])
-            if event["kind"] == "untuned":
-                self._writer.record(events.untuned(task, outcome))
-            else:
-                index = self._regions[task].index_in_whole(event["index"])
-                config = self.run.tasks[task].space[index]
-                number = len(self.run.history.trials)
-                extras = {name: event[name] for name in ("predicted", "skipped")}
-                extras["screened"] = self._screened + event["screened"]
-                self._writer.record(events.measured(number, task, config, outcome, **extras))
-                self.run.job.say(None)
+            match None if self._scope.cancelled else event:
+                case Activity(text):
+                    self.run.job.say(text)
+                case Tried(task, None, outcome):
+                    self._writer.record(events.untuned(task, outcome))
+                case Tried(task, int(index), outcome, predicted, screened, skipped):
+                    config = self.run.tasks[task].space[self._regions[task].index_in_whole(index)]
+                    number, screened = len(self.run.history.trials), self._screened + screened
+                    self._writer.record(
+                        events.measured(number, task, config, outcome, screened, predicted, skipped)
+                    )
+                    self.run.job.say(None)
 
     def _take_by_hand(self, task: Task, config: Config, outcome: Outcome) -> Trial | None:
         with self._accepting:
@@ -219,15 +216,7 @@ class Session:
 
     def _drop(self, task: Task) -> None:
         if self._driver:
-            self._driver.tell({"drop": self.run.tasks.index(task)})
-
-
-def _left_of(budget: Budget, trials: int, elapsed: float) -> Message:
-    seconds, most = budget.seconds, budget.trials
-    return vars(budget) | {
-        "seconds": seconds and seconds - elapsed,
-        "trials": most and most - trials,
-    }
+            self._driver.tell(Drop(self.run.tasks.index(task)))
 
 
 def _builders(devices: Sequence[Device]) -> int:

@@ -50,7 +50,7 @@ def survey(
             compiler.toolkit_for(task.target.arch)
         except UnavailableError as error:
             notices.notify(f"This survey will lack the compiler's figures. {error}")
-    budget = Budget(seconds, samples and min(samples, region.space.size))
+    budget = Budget(seconds, samples and min(samples, region.size))
     started, versions = time.time(), bookkeeping.versions(task.engine)
     header = Header((task,), SURVEY, None, budget, started, seed, versions, within=region.narrowed)
     return _Survey(writer.create(header, out), region).run
@@ -76,7 +76,7 @@ class _Survey:
         try:
             with contextlib.suppress(client.CancelledError):
                 if self.run.tasks[0].target.kind == "cuda":
-                    self._scope.call("prepare_cuda")
+                    client.engine(self.run.tasks[0].engine, self._scope).prepare_cuda()
                 self.run.job.say(None)
                 self.run.start_clock()
                 measurer = Measurer([], host.cores(), engine=self.run.tasks[0].engine)
@@ -92,7 +92,10 @@ class _Survey:
         count, most = header.budget.trials or DEFAULT_SAMPLES, header.budget.trials or MAX_SAMPLES
         seen: set[int | None] = set()
         while True:
-            drawn = (task.space if task.space.is_sampled else part).sample(count, header.seed)
+            if task.space.is_sampled:
+                drawn = task.space.sample(count, header.seed)
+            else:
+                drawn = self._region.sample(count, header.seed)
             for one in [one for one in drawn if one.index not in seen][: most - len(seen)]:
                 seen.add(one.index)
                 yield task.space.config(part.closest(one))
@@ -107,7 +110,7 @@ class _Survey:
         def submit(count: int) -> int:
             configs = list(itertools.islice(waiting, count))
             for config in configs:
-                future = measurer.compile(task.for_engine(), config.to_dict(), BUILD_SECONDS)
+                future = measurer.compile(task.for_engine(), config, BUILD_SECONDS)
                 future.add_done_callback(partial(self._built, config))
             return len(configs)
 

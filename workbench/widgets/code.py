@@ -12,7 +12,7 @@ from workbench.ops import Op
 from workbench.runs import Run, replay
 from workbench.runs.logged_ansor import LoggedAnsorTask
 from workbench.runs.logged_task import LoggedTask
-from workbench.space.conditions import Between
+from workbench.space.region import Between
 from workbench.targets import Target
 from workbench.tasks import Task
 from workbench.tuning.races import Race

@@ -7,7 +7,7 @@ from workbench.comparing.form import Text
 from workbench.kernels import diff
 from workbench.kernels.kernel import LANGUAGES
 from workbench.markup import Html, tag
-from workbench.widgets import comparison_parts, controls, parts, plot, redraws
+from workbench.widgets import comparison_parts, controls, latest, parts, plot
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.latest import Latest
 from workbench.widgets.outputs import Outputs
@@ -105,4 +105,4 @@ def show_comparison(comparison: Comparison) -> None:
         outputs.drawn(working=not ended)
         return not outputs.gone
 
-    redraws.keep_up(comparison.job.idle, redraw)
+    latest.keep_up(comparison.job.idle, redraw)

@@ -53,7 +53,7 @@ class FilterBar:
         if (task := self._state.task) is None or self._state.shows_log or not task.has_code:
             return None
         try:
-            size = Region.of(task.space, self._state.within).space.size
+            size = Region.of(task.space, self._state.within).size
         except InputError:
             size = 0
         free = 0 < size < task.space.size and not self._state.busy

@@ -7,7 +7,7 @@ from workbench import folders
 from workbench.engine import installer, interpreters, pins
 from workbench.errors import WorkbenchError
 from workbench.markup import Html, tag
-from workbench.widgets import controls, parts, redraws
+from workbench.widgets import controls, latest, parts
 
 
 class InstallPrompt:
@@ -61,7 +61,7 @@ class InstallPrompt:
             self._cancelled.clear()
             idle = threading.Event()
             threading.Thread(target=self._install, args=(self._missing, idle), daemon=True).start()
-            redraws.keep_up(idle, self._redraw)
+            latest.keep_up(idle, self._redraw)
         self._draw()
 
     def _install(self, engine: str, idle: threading.Event) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from workbench.engine.wire import Message
+from workbench.engine.messages import Event, Part
 from workbench.errors import InvalidConfigError, WorkbenchError
 from workbench.kernels import Kernel
 from workbench.space import Config
@@ -73,13 +73,12 @@ class KernelFeed:
             arrival.take(arrival.kernel)
             return
 
-        def early(part: Message) -> None:
+        def early(part: Event) -> None:
+            assert isinstance(part, Part)
             with parts.LOCK:
-                if "text" in part:
-                    arrival.texts[part["language"]] = part["text"]
-                arrival.problem = part.get("problem", arrival.problem)
-                arrival.main = part.get("main") or arrival.main
-                if arrival is self.now and (part.get("text") or part.get("problem")):
+                arrival.texts |= part.texts
+                arrival.problem, arrival.main = part.problem, part.main or 0
+                if arrival is self.now and (part.texts or part.problem):
                     self._on_change()
 
         self._reading.request(lambda: task.read_kernel(config, False, early))

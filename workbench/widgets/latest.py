@@ -1,4 +1,4 @@
-"""Background work of which only the newest request matters."""
+"""Background work for views: requests of which only the newest matters, and redraws."""
 
 import threading
 import time
@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from workbench import notices
 from workbench.engine import client
+from workbench.widgets import parts
 from workbench.widgets.parts import LOCK
 
 Result = TypeVar("Result")
@@ -46,3 +47,24 @@ class Latest(Generic[Result]):
                 deliver(self._on_error, error)
 
         threading.Thread(target=perform, daemon=True).start()
+
+
+_REDRAW_SECONDS = 0.25
+
+
+def keep_up(idle: threading.Event, redraw: Callable[[bool], bool]) -> None:
+    """`redraw` is told whether this is the last time, and returns whether to go on.
+
+    A thread, because an asyncio task would stand still while another cell runs.
+    """
+
+    def loop() -> None:
+        while True:
+            started, ended = time.monotonic(), idle.is_set()
+            with parts.LOCK:
+                if not redraw(ended) or ended:
+                    return
+            # A long run takes longer to draw, and must not take the notebook over.
+            idle.wait(max(_REDRAW_SECONDS, 5 * (time.monotonic() - started)))
+
+    threading.Thread(target=loop, daemon=True).start()

@@ -11,9 +11,8 @@ from workbench.rpc.tracker import Queue
 from workbench.targets import Target
 from workbench.tasks import remote_targets
 from workbench.widgets import code, controls, parts
-from workbench.widgets.key_watch import KeyWatch
+from workbench.widgets.key_watch import KeyWatch, Presence
 from workbench.widgets.latest import Latest
-from workbench.widgets.presence import Presence
 
 _WAYS = {"tracker": "a tracker", "server": "one server"}
 _PORTS = {"tracker": TRACKER_PORT, "server": SERVER_PORT}

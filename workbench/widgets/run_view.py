@@ -10,7 +10,7 @@ from workbench.models import ModelTasks
 from workbench.runs import Run, replay
 from workbench.runs.filters import Filter
 from workbench.tasks import Task
-from workbench.widgets import code, elsewhere, parts, redraws, run_snapshot, snapshot
+from workbench.widgets import code, elsewhere, latest, parts, run_snapshot, snapshot
 from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.kernel_feed import KernelFeed
 from workbench.widgets.layer_table import LayerTable
@@ -224,10 +224,10 @@ class RunView:
 
         def resumed() -> None:
             if self._watcher is redraw:
-                redraws.keep_up(run.job.idle, redraw)
+                latest.keep_up(run.job.idle, redraw)
 
         self._watcher = redraw
-        redraws.keep_up(run.job.idle, redraw)
+        latest.keep_up(run.job.idle, redraw)
 
     def _settle_run(self) -> None:
         """An ended run is put aside while the form is on something else, lest it mislead."""

@@ -10,11 +10,11 @@ from workbench.runs import Run, Trial, summary
 from workbench.space import Config
 from workbench.tasks.devices import device_name
 from workbench.tuning import by_hand
-from workbench.widgets import controls, dice, knob_turner, parts
+from workbench.widgets import controls, knob_turner, parts
 from workbench.widgets.kernel_feed import Arrival
 from workbench.widgets.latest import Latest
 from workbench.widgets.parts import muted, note
-from workbench.widgets.selection import Selection
+from workbench.widgets.selection import LOOKING, Selection, random_valid
 from workbench.widgets.state import State
 
 
@@ -143,8 +143,8 @@ class Side:
             threading.Thread(target=self._measure, args=arguments, daemon=True).start()
             self.draw(self._tab)
         elif key == "random":
-            self._say(dice.LOOKING)
-            self._dice.request(lambda: dice.random_valid(selection.task))
+            self._say(LOOKING)
+            self._dice.request(lambda: random_valid(selection.task))
         elif key == "read":
             state.open_tab("Kernel")
         elif key == "follow":

@@ -1,10 +1,15 @@
 """The lines above the tabs: the best so far, how far the run is, and what to do with it."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import anywidget
+import traitlets
+
 from workbench.kernels import highlight
 from workbench.markup import Html, join, tag
 from workbench.runs import Run, summary
 from workbench.widgets import controls, parts
-from workbench.widgets.playback_bar import PlaybackBar
 from workbench.widgets.run_buttons import RunButtons
 from workbench.widgets.state import State
 
@@ -64,3 +69,45 @@ def lines(run: Run, button: Html | None = None) -> Html:
         parts.note(run.problem) if run.problem else None,
         *map(parts.note, run.model.notes if run.model else ()),
     )
+
+
+# Play, pause, a slider and the speed, for a recording.
+_SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 100, 1000)
+
+
+class PlaybackBar(anywidget.AnyWidget):
+    _esm = parts.module("playback")
+    _css = parts.static("playback.css")
+    shown = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, state: State) -> None:
+        super().__init__(layout=parts.plain_layout())
+        self._state = state
+        self.on_msg(self._receive)
+
+    def draw(self) -> None:
+        if playback := self._state.run and self._state.run.playback:
+            self.shown = {
+                "playing": playback.run.running and not playback.paused,
+                "position": round(playback.position, 1),
+                "duration": playback.duration,
+                "speed": playback.speed,
+                "speeds": sorted({*_SPEEDS, playback.speed}),
+            }
+
+    def _receive(self, _widget: object, event: dict[str, Any], _buffers: Sequence[bytes]) -> None:
+        with parts.LOCK:
+            if not (playback := self._state.run and self._state.run.playback):
+                return
+            if event["kind"] == "speed":
+                playback.speed = event["value"]
+            elif event["kind"] == "seek":
+                self._state.show_run(playback.seek(event["value"]))
+            elif playback.run.running:
+                (playback.play if playback.paused else playback.pause)()
+            else:  # It has ended, or was stopped on the way.
+                again = playback.seek(playback.position % (playback.duration or 1))
+                assert again.playback is not None
+                again.playback.play()
+                self._state.show_run(again)
+            self._state.refresh()

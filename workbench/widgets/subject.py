@@ -1,20 +1,20 @@
 """What the form describes, as TVM's tasks: their extraction, and the list to pick from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import ipywidgets
 
-from workbench import backends, wording
+from workbench import backends, markup, wording
 from workbench.backends import TUNERS, own
 from workbench.backends.autotvm import extraction
 from workbench.errors import WorkbenchError
-from workbench.markup import tag
+from workbench.markup import Html, tag
 from workbench.models import ModelTasks, extract
 from workbench.ops import Op, functions
 from workbench.targets import Target
-from workbench.tasks import Task
+from workbench.tasks import Implementation, Task
 from workbench.tasks.devices import device_name
-from workbench.widgets import code, parts, task_notes
+from workbench.widgets import code, parts
 from workbench.widgets.form import Form
 from workbench.widgets.install_prompt import InstallPrompt
 from workbench.widgets.latest import Latest
@@ -160,7 +160,7 @@ class Subject:
     def draw(self) -> None:
         noted = [] if self._form.model else self.chosen
         others = () if self._tuning.own_tuner else self._view.state.implementations
-        self._notes.show(task_notes.html(self._form.op, noted, others))
+        self._notes.show(task_notes(self._form.op, noted, others))
 
     def code(self) -> tuple[list[str], list[str]]:
         """The lines that make `tasks`, and those that tune them."""
@@ -181,3 +181,21 @@ class Subject:
         if form.own:
             return [*where, *form.own.code(named, tuner)], tuning
         return [*where, *(code.for_tasks(op, target, tuner) if op else [])], tuning
+
+
+# What there is to say beside the list of tasks: their caveats, and what is not among them.
+
+
+def task_notes(op: Op | None, chosen: Sequence[Task], found: Sequence[Implementation]) -> Html:
+    lines = [(task.name, f": {task.note}") for task in chosen if task.note]
+    others = [one for one in found if not one.task]
+    # Whoever picks a narrow type is looking for the tensor cores.
+    if op and op.dtype != "float32" and not any(o.task and o.task.on_tensor_cores for o in found):
+        wanted = [one for one in others if "tensorcore" in one.name][-1:]
+        lines += [(one.name, f" does not apply: it {one.reason}.") for one in wanted]
+    summary = tag("summary", wording.count(len(others), "other implementation"))
+    table = markup.table((one.name, one.reason) for one in others)
+    return markup.join(
+        *(tag("p", tag("b", name), words, cls="wb-muted") for name, words in lines),
+        tag("details", summary, table, cls="wb-others") if others else None,
+    )

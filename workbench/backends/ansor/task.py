@@ -11,7 +11,7 @@ from typing import Any
 from workbench import ops
 from workbench.backends.sketched import SketchedTask
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import TaskSpec
 from workbench.errors import UnavailableError
 from workbench.space.sketch_space import SketchSpace
 
@@ -35,7 +35,7 @@ class AnsorTask(SketchedTask):
     def identity(self) -> tuple[object, ...]:
         return self.name, self.target.tvm, self.compute["key"], self.compute["digest"]
 
-    def for_engine(self) -> dict[str, Any]:
+    def for_engine(self) -> TaskSpec:
         compute = dict(self.compute)
         if "dag" not in compute:
             if self.op is None:
@@ -60,10 +60,10 @@ class AnsorTask(SketchedTask):
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> AnsorTask:
-        space = SketchSpace.from_dict(stored["knobs"], stored["ansor"])
+        fields = cls.stored_fields(stored)
+        space = fields["space"] = SketchSpace.of(fields["space"].knobs, stored["ansor"])
         space[0]  # A damaged sketch shows here, and not in some view.
         compute = {name: stored["ansor"][name] for name in _STORED}
-        fields: dict[str, Any] = cls.stored_fields(stored) | {"space": space}
         return cls(**fields, compute=compute)
 
 
@@ -72,5 +72,5 @@ def compute_of_op(op: ops.Op, target: str) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=16)
-def _compute_of_op(op: str, target: str) -> Any:
-    return client.call("ansor_compute_of_op", engine=RELAY, op=json.loads(op), target=target)
+def _compute_of_op(op: str, target: str) -> dict[str, Any]:
+    return client.relay.ansor_compute_of_op(op=json.loads(op), target=target)

@@ -2,20 +2,22 @@
 
 import math
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from workbench import ops, wording
 from workbench.backends.autotvm import conditions
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine import client
-from workbench.engine.interpreters import RELAY
-from workbench.engine.wire import Message
 from workbench.errors import EngineError
 from workbench.ops import Op
 from workbench.ops.layer import Layer
-from workbench.space import Knob, Space
+from workbench.space import Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
 from workbench.tasks.task_list import Implementation
+
+if TYPE_CHECKING:
+    from workbench.engine.relay.extraction import Offered
 
 NO_KNOBS = "has no knobs"
 
@@ -24,7 +26,7 @@ NO_KNOBS = "has no knobs"
 def of(op: Op, target: Target) -> tuple[Implementation, ...]:
     """Raises EngineError, with TVM's own words, where it cannot lower the op."""
     try:
-        offered = client.call("extract", engine=RELAY, op=ops.pack(op), target=target.tvm)
+        offered = client.relay.extract(op=ops.pack(op), target=target.tvm)
     except client.WorkerDiedError as death:
         raise EngineError(str(death)) from None
     found = [_implementation(offer, op, target) for offer in offered]
@@ -41,7 +43,7 @@ def _otherwise(found: list[Implementation]) -> str:
     return f"gives way to {', '.join(one.name for one in found)}"
 
 
-def _implementation(offer: Message, op: Op, target: Target) -> Implementation:
+def _implementation(offer: "Offered", op: Op, target: Target) -> Implementation:
     name, default = offer["template"] or offer["name"], offer["default"]
     if reason := conditions.overlooked(name, op, target):
         return Implementation(name, False, None, reason, default, offer["name"])
@@ -49,16 +51,16 @@ def _implementation(offer: Message, op: Op, target: Target) -> Implementation:
         reason = f"has no task, as TVM cannot make one ({offer['problem']})"
         reason = reason if offer["problem"] else NO_KNOBS
         return Implementation(name, True, None, reason, default, offer["name"])
-    space = Space(tuple(Knob(**knob) for knob in task["knobs"]))
+    space, args = Space(tuple(task["knobs"])), frozen(task["spec"]["args"])
     flop = float(op.flop)  # Some templates count theirs wrongly.
-    note = " ".join(_notes(offer, op, target)) or None
-    made = AutoTvmTask(name, op, target, space, flop, frozen(task["args"]), default, note=note)
+    note = " ".join(_notes(offer, args, op, target)) or None
+    made = AutoTvmTask(name, op, target, space, flop, args, default, note=note)
     return Implementation(name, True, made, None, default, offer["name"])
 
 
-def _notes(offer: Message, op: Op, target: Target) -> list[str]:
-    name, notes = offer["template"], []
-    if padded := _padding(op, offer["task"]["args"]):
+def _notes(offer: "Offered", args: Any, op: Op, target: Target) -> list[str]:
+    name, notes = offer["template"] or "", []
+    if padded := _padding(op, args):
         unmet = conditions.missed(name, op, target)
         reason = f"As the op stands this does not apply: it {unmet}. " if unmet else ""
         notes.append(f"{reason}Relay pads {padded} with zeros.")

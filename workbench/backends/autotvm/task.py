@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench import notices, templates, upward
+from workbench.engine.messages import TaskSpec
 from workbench.errors import InputError, UnavailableError
 from workbench.ops import base
 from workbench.tasks import Task
@@ -70,7 +71,7 @@ class AutoTvmTask(Task):
     def _epilogue(self) -> dict[str, Any] | None:
         return base.epilogue(self.op) if self.op else None
 
-    def for_engine(self) -> dict[str, Any]:
+    def for_engine(self) -> TaskSpec:
         if not self.has_code:
             raise UnavailableError(f"The template {self.lacks_code}")
         return {

@@ -6,17 +6,22 @@ import functools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from workbench import ops
 from workbench.backends.sketched import SketchedTask
 from workbench.engine import client
 from workbench.engine.interpreters import RELAX
-from workbench.errors import EngineError, InputError
+from workbench.engine.messages import TaskSpec
+from workbench.errors import DamageError, EngineError, InputError
 from workbench.space.knob import frozen
 from workbench.space.trace_space import TraceSpace
 from workbench.targets import Target
 from workbench.tasks import fit
+
+if TYPE_CHECKING:
+    from workbench.engine.relax.extraction import Extracted
+    from workbench.engine.relax.methods import Methods
 
 # What a database needs, so that a run can write its own with no TVM.
 _STORED = ("workload", "target", "hardware")
@@ -35,13 +40,14 @@ class RelaxTask(SketchedTask):
     def identity(self) -> tuple[object, ...]:
         return self.name, self.target.tvm, self.database["workload"][0]
 
-    def for_engine(self) -> dict[str, Any]:
+    def for_engine(self) -> TaskSpec:
         """The function is made anew from the op. The stored one is only ever copied out."""
         assert self.op is not None
         made = _extracted(json.dumps(ops.pack(self.op)), self.target.tvm)
-        own = {name: made[name] for name in ("function", "rules")} | self._designs
-        shared = {"name": self.name, "args": self.args, "flop": self.flop}
-        return shared | {"target": self.target.tvm, "relax": own}
+        own = {"function": made["function"], "rules": made["rules"]} | self._designs
+        return TaskSpec(
+            name=self.name, args=self.args, flop=self.flop, target=self.target.tvm, relax=own
+        )
 
     @functools.cached_property
     def _designs(self) -> dict[str, Any]:
@@ -52,11 +58,11 @@ class RelaxTask(SketchedTask):
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> RelaxTask:
-        space = TraceSpace.from_dict(stored["knobs"], stored["relax"])
+        fields = cls.stored_fields(stored)
+        space = fields["space"] = TraceSpace.of(fields["space"].knobs, stored["relax"])
         space[0]  # A damaged design shows here, and not in some view.
-        fields: dict[str, Any] = cls.stored_fields(stored) | {"space": space}
         if fields["op"] is None:
-            raise ValueError("its task has no op")
+            raise DamageError("its task has no op")
         return cls(**fields, database={name: stored["relax"][name] for name in _STORED})
 
 
@@ -68,7 +74,10 @@ def of_op(op: ops.Op, target: object) -> RelaxTask:
         made = _extracted(json.dumps(ops.pack(op)), resolved.tvm)
     except client.WorkerDiedError as death:
         raise EngineError(f"Relax cannot take {op} for {resolved.label}. {death}") from None
-    space, own = TraceSpace.from_dict(made["knobs"], made), {name: made[name] for name in _STORED}
+    space, own = (
+        TraceSpace.of(made["knobs"], made["database"] | {"designs": made["designs"]}),
+        made["database"],
+    )
     known = {"op": op, "target": resolved, "flop": float(op.flop), "args": frozen(made["args"])}
     return RelaxTask(
         made["name"], space=space, default=True, note=made["note"], database=own, **known
@@ -83,5 +92,6 @@ def _check_target(target: Target) -> None:
 
 
 @functools.lru_cache(maxsize=16)
-def _extracted(op: str, target: str) -> Any:
-    return client.call("extract", engine=RELAX, op=json.loads(op), target=target)
+def _extracted(op: str, target: str) -> Extracted:
+    relax = cast("type[Methods]", client.engine(RELAX))
+    return relax.extract(json.loads(op), target)

@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 from tvm import relax, tirx
 
-from workbench.engine import wire
+from workbench.engine.messages import Host, HostKernel, LibraryTensor, Written
 from workbench.engine.relax import modules
 
 _DYNAMIC_SHARED = "tirx.use_dyn_shared_memory"
@@ -17,21 +17,20 @@ class _NotPlainError(Exception):
     """The host does more than allocate and launch."""
 
 
-def of_main(main: relax.Function) -> wire.Message:
+def of_main(main: relax.Function) -> Written:
     """Its tensors, and its calls, which take them by their places."""
-    tensors: list[wire.Message] = []
+    tensors: list[LibraryTensor] = []
     places: dict[Any, int] = {}
 
-    def add(tensor: Any, role: str, name: str | None = None, **more: Any) -> int:
+    def add(tensor: Any, role: str, name: str = "inner", value: bytes = b"") -> int:
         places[tensor] = len(tensors)
-        shape, dtype = list(map(int, tensor.ty.shape)), str(tensor.ty.dtype)
-        known = {"name": name, "shape": shape, "dtype": dtype, "storage": len(tensors)}
-        tensors.append(known | {"role": role} | more)
+        shape, dtype = tuple(map(int, tensor.ty.shape)), str(tensor.ty.dtype)
+        tensors.append(LibraryTensor(name, shape, dtype, role, len(tensors), value))
         return places[tensor]
 
     def place(value: Any) -> int:
         if value not in places:
-            return add(value, "constant", "constant", value=_bytes_of(value).hex())
+            return add(value, "constant", "constant", _bytes_of(value))
         return places[value]
 
     for parameter in main.params:
@@ -41,14 +40,15 @@ def of_main(main: relax.Function) -> wire.Message:
         value, function = binding.value, modules.function_called(binding.value)
         if function is not None and isinstance(value.ty, relax.TensorType):
             given = [*map(place, value.args[1].fields), add(binding.var, "inner")]
-            calls.append({"function": str(function.name_hint), "tensors": given})
+            calls.append((str(function.name_hint), given))
         elif (viewed := _viewed(value)) is not None:
-            add(binding.var, "inner", storage=tensors[place(viewed)]["storage"])
+            tensors[add(binding.var, "inner")].storage = tensors[place(viewed)].storage
         else:  # The library works all the same. Only its insides go untold.
             del tensors[len(main.params) :]
             add(main.body.body, "output", "output")
             return {"tensors": tensors, "calls": []}
-    tensors[place(main.body.body)] |= {"name": "output", "role": "output"}
+    last = tensors[place(main.body.body)]
+    last.name = last.role = "output"
     return {"tensors": tensors, "calls": calls}
 
 
@@ -63,26 +63,25 @@ def _viewed(value: Any) -> Any:
     return value if isinstance(value, tvm.ir.Var) else None
 
 
-def of_hosts(module: tvm.IRModule, names: Iterable[str]) -> wire.Message:
+def of_hosts(module: tvm.IRModule, names: Iterable[str]) -> tuple[dict[str, Host], str | None]:
     try:
         if not (hosts := {name: _host(module[name]) for name in names}):
             raise _NotPlainError("main does more than call kernels with one output each")
     except _NotPlainError as error:
-        return {"hosts": {}, "problem": str(error)}
-    return {"hosts": hosts, "problem": None}
+        return {}, str(error)
+    return hosts, None
 
 
-def _host(function: tirx.PrimFunc) -> wire.Message:
-    """A kernel's buffers are places among the function's arguments and then its allocations."""
+def _host(function: tirx.PrimFunc) -> Host:
     places = {buffer: i for i, buffer in enumerate(function.params)}
-    allocations: list[wire.Message] = []
+    allocations: list[tuple[str, int]] = []
     kernels = []
     for step in _steps(function.body):
         if isinstance(step, tirx.AllocBuffer):
             places[step.buffer] = len(function.params) + len(allocations)
             size = math.prod(map(int, step.buffer.shape))
             size *= tvm.DataType(str(step.buffer.dtype)).itemsize
-            allocations.append({"name": str(step.buffer.name), "bytes": size})
+            allocations.append((str(step.buffer.name), size))
         elif isinstance(step, tirx.DeclBuffer):
             places[step.buffer] = _place_of(step.data, places)
         else:
@@ -90,7 +89,7 @@ def _host(function: tirx.PrimFunc) -> wire.Message:
     return {"allocations": allocations, "kernels": kernels}
 
 
-def _kernel(call: Any, places: dict[Any, int]) -> wire.Message:
+def _kernel(call: Any, places: dict[Any, int]) -> HostKernel:
     if getattr(getattr(call, "op", None), "name", None) != "tirx.call_ffi_kernel":
         raise _NotPlainError("the host calls functions besides the kernels")
     name, *values = call.args

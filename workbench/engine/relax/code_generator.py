@@ -11,8 +11,9 @@ import tvm
 from tvm import tirx
 
 from workbench.cuda import cards, compiler, nvrtc
-from workbench.engine import launches, wire
+from workbench.engine import launches
 from workbench.errors import InvalidConfigError
+from workbench.kernels import Launch
 from workbench.targets import Target, limits
 
 _BUILD = "target.build.cuda"
@@ -31,7 +32,7 @@ class Generated:
     """What one build produced, as far as it got."""
 
     arch: str | None = None
-    launches: list[wire.Message] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
     source: str | None = None
     compiled: nvrtc.Compiled | None = None
     error: Exception | None = None  # TVM would turn it into one of its own.
@@ -63,7 +64,7 @@ def recording(target: tvm.target.Target, check: bool = True) -> Iterator[Generat
 def _observed(kernels: tvm.IRModule, target: tvm.target.Target) -> Any:
     try:
         found = (_launch(name.name_hint, one) for name, one in kernels.functions.items())
-        _made.launches = sorted(found, key=lambda launch: launches.launch_order(launch["name"]))
+        _made.launches = sorted(found, key=lambda launch: launches.launch_order(launch.name))
         if _made.checks and (problem := exceeded(_made)):
             raise InvalidConfigError(problem)
         module = _build(kernels, target)
@@ -94,7 +95,7 @@ def exceeded(made: Generated) -> str | None:
     return launches.exceeded(made.launches, made.allowed)
 
 
-def _launch(name: str, kernel: tirx.PrimFunc) -> wire.Message:
+def _launch(name: str, kernel: tirx.PrimFunc) -> Launch:
     """Threads and shared memory are declared outside every loop, and a body can be very long."""
     extents, shared, dynamic, statements = {}, 0, 0, [kernel.body]
     while statements:
@@ -110,9 +111,8 @@ def _launch(name: str, kernel: tirx.PrimFunc) -> wire.Message:
             if statement.attr_key == "thread_extent":
                 extents[str(statement.node.thread_tag)] = int(statement.value)
             statements.append(statement.body)
-    grid, block = limits.grid_and_block(extents)
-    memory = {"shared_bytes": shared, "dynamic_shared_bytes": dynamic}
-    return {"name": str(name), "grid": grid, "block": block} | memory
+    grid, block = map(tuple, limits.grid_and_block(extents))
+    return Launch(str(name), grid, block, shared_bytes=shared, dynamic_shared_bytes=dynamic)
 
 
 tvm.register_global_func(_BUILD, _observed, override=True)

@@ -1,22 +1,37 @@
 """The task that MetaSchedule extracts from an op's module."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import tvm
 from tvm.s_tir import analysis
 from tvm.s_tir import meta_schedule as ms
 
 from workbench import ops, wording
-from workbench.engine import wire, worker
+from workbench.engine import worker
 from workbench.engine.relax import designs, modules, rules, tvm_targets
 from workbench.errors import InputError
+from workbench.ops.registry import Packed
+from workbench.space import Knob
 from workbench.targets import limits
 
 _SECONDS = 120
 _WARP, _ANY_NUMBER = 32, 2**30
 
 
-def extract(op: wire.Message, target: str) -> wire.Message:
+class Extracted(TypedDict):
+    name: str
+    args: list[Any]
+    note: str | None
+    function: str
+    rules: str
+    database: dict[str, Any]
+    knobs: Sequence[Knob]
+    designs: list[dict[str, Any]]
+
+
+def extract(op: Packed, target: str) -> Extracted:
     """The heaviest task. Any others rearrange data, and are left as TVM builds them untuned."""
     whole, machine = ops.unpack(op), tvm_targets.target_of(target)
     with worker.work_limit(_SECONDS):
@@ -40,9 +55,11 @@ def extract(op: wire.Message, target: str) -> wire.Message:
         "note": f"{note}{', '.join(others)}." if others else None,
         "function": tvm.ir.save_json(function),
         "rules": chosen,
-        "workload": workload.as_json(),
-        "target": record.as_json()[2],
-        "hardware": [limits.MAX_THREADS, _ANY_NUMBER, _WARP],
-        "knobs": [dataclasses.asdict(knob) for knob in knobs],
+        "database": {
+            "workload": workload.as_json(),
+            "target": record.as_json()[2],
+            "hardware": [limits.MAX_THREADS, _ANY_NUMBER, _WARP],
+        },
+        "knobs": knobs,
         "designs": [dataclasses.asdict(design) for design in sketches],
     }

@@ -1,15 +1,28 @@
-"""Turns a config into a library for a runner to load."""
+"""Turns a config into a library: the kernel as it is tuned, or the whole op as a user builds it."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import tvm
+from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir import transform
 
-from workbench.engine import launches, wire, worker
+from workbench import ops
+from workbench.engine import launches, worker
+from workbench.engine.messages import Built, TaskSpec
 from workbench.engine.outcome import Outcome, State, build_failure
-from workbench.engine.relax import blocks, code_generator, traces, tvm_targets
-from workbench.errors import UnavailableError
+from workbench.engine.relax import (
+    blocks,
+    code_generator,
+    kernel_builds,
+    modules,
+    traces,
+    tvm_targets,
+)
+from workbench.errors import EngineError, UnavailableError
+from workbench.ops.registry import Packed
+from workbench.space import Config
 from workbench.targets import linkers
 
 # Sharing subexpressions leaves hundreds of unused variables in CUDA, and gains NVRTC nothing.
@@ -32,12 +45,8 @@ def export(module: Any, stem: Path) -> str:
 
 
 def build_kernel(
-    task: wire.Message, config: wire.Message | None, folder: str | None, seconds: float
-) -> wire.Message:
-    """The library and what it takes, or the Outcome that ends this trial.
-
-    With no folder, the kernel is compiled for its figures alone.
-    """
+    task: TaskSpec, config: Config | None, folder: str | None, seconds: float
+) -> Built | Outcome:
     target, made, trace = tvm_targets.target_of(task["target"]), code_generator.Generated(), None
     try:
         with worker.work_limit(seconds):
@@ -52,10 +61,55 @@ def build_kernel(
         library = export(module, Path(folder, "kernel")) if folder else None
     except Exception as error:
         refused = launches.figures_of_refused(made.launches, made.allowed)
-        return build_failure(error) | {"footprint": refused}
+        return dataclasses.replace(build_failure(error), footprint=refused)
     figures = launches.figures(made.launches[blocks.main_kernel(function)]) if made.launches else {}
     if library is None:
-        return Outcome(State.COMPILED, figures=figures).to_dict()
+        return Outcome(State.COMPILED, figures=figures)
     tensors = tvm.s_tir.meta_schedule.arg_info.ArgInfo.from_entry_func(function, True)
     shapes = [(list(map(int, one.shape)), str(one.dtype)) for one in tensors]
-    return {"libraries": [library], "tensors": shapes, "figures": figures, "trace": trace}
+    return Built(libraries=[library], tensors=shapes, figures=figures, trace=trace)
+
+
+def database_of(task: TaskSpec, config: Config | None) -> ms.Database:
+    """One that holds this config alone, or with no config nothing."""
+    database, context = ms.database.MemoryDatabase(), traces.context_of(task)
+    if config is not None:
+        trace, workload = (
+            traces.completed(task, config).trace,
+            database.commit_workload(context.mod),
+        )
+        tensors = ms.arg_info.ArgInfo.from_entry_func(context.mod, True)
+        database.commit_tuning_record(
+            ms.database.TuningRecord(trace, workload, [1.0], context.target, tensors)
+        )
+    return database
+
+
+def compile_module(
+    task: TaskSpec, config: Config | None, module: tvm.IRModule
+) -> tuple[Any, code_generator.Generated]:
+    """The executable, and what was generated for it."""
+    target, database = tvm_targets.target_of(task["target"]), database_of(task, config)
+    if config is not None:
+        found = modules.tasks_in(module, target)
+        if not any(database.has_workload(one.dispatched[0]) for one in found):
+            raise EngineError("compile_relax would not use this config")
+    with code_generator.recording(target) as made:
+        return ms.relax_integration.compile_relax(database, module, target, None), made
+
+
+def compile_op(task: TaskSpec, config: Config | None, op: ops.Op) -> Any:
+    """The executable, whose `main` takes the op's first input."""
+    return compile_module(task, config, modules.with_constant_weights(op))[0]
+
+
+def build_op(
+    task: TaskSpec, config: Config | None, op: Packed | None, folder: str, seconds: float
+) -> Built | Outcome:
+    assert op is not None
+    try:
+        with worker.work_limit(seconds):
+            built = compile_op(task, config, ops.unpack(op))
+        return Built(libraries=[kernel_builds.export(built, Path(folder, "op"))])
+    except Exception as error:
+        return build_failure(error)

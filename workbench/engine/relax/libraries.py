@@ -11,6 +11,7 @@ from tvm.s_tir import meta_schedule as ms
 
 from workbench import ops
 from workbench.engine import wire, worker
+from workbench.engine.messages import CudaParts, TaskSpec, Written
 from workbench.engine.relax import (
     calls,
     code_generator,
@@ -20,9 +21,10 @@ from workbench.engine.relax import (
     startup,
     traces,
     tvm_targets,
-    whole,
 )
 from workbench.errors import InvalidConfigError, WorkbenchError
+from workbench.ops.registry import Packed
+from workbench.space import Config
 
 
 @tvm.instrument.pass_instrument
@@ -38,32 +40,33 @@ class _Moments:
 
 
 def write_objects(
-    task: wire.Message, config: wire.Message | None, op: wire.Message, folder: str
+    task: TaskSpec, config: Config | None, op: Packed | None, folder: str
 ) -> list[str]:
+    assert op is not None
     return _build(task, config, ops.unpack(op), Path(folder), [])[0]
 
 
-def write_library(
-    task: wire.Message, config: wire.Message | None, op: wire.Message, folder: str
-) -> wire.Message:
-    """Writes the library's objects. Its calls take `tensors` by their places."""
+def write_library(task: TaskSpec, config: Config | None, op: Packed | None, folder: str) -> Written:
+    assert op is not None
     moments = _Moments()
     files, made = _build(task, config, ops.unpack(op), Path(folder), [moments])
     found = calls.of_main(moments.before["ToNonDataflow"]["main"])
     found |= {"form": "machine", "objects": files, "tvm": tvm.__version__, "python": sys.executable}
     found |= {"tvm_folder": str(Path(tvm.__file__).parent), "cuda": None}
-    function = traces.completed(task, config).mod if config else traces.untuned(task)
+    function = traces.completed(task, config).mod if config is not None else traces.untuned(task)
     found["sources"] = {"kernel.tir": function.script()}
     if made.source:
         hosts = moments.before["tirx.MakePackedAPI"]
-        found["cuda"] = calls.of_hosts(hosts, {call["function"] for call in found["calls"]})
-        found["cuda"] |= {"source": made.source, "launches": made.launches}
+        plain, problem = calls.of_hosts(hosts, {name for name, _ in found["calls"]})
+        found["cuda"] = CudaParts(
+            source=made.source, launches=made.launches, hosts=plain, problem=problem
+        )
         found["sources"]["kernel.cu"] = made.source
     return found
 
 
 def _build(
-    task: wire.Message, config: wire.Message | None, op: ops.Op, folder: Path, instruments: Any
+    task: TaskSpec, config: Config | None, op: ops.Op, folder: Path, instruments: Any
 ) -> tuple[list[str], code_generator.Generated]:
     is_cuda = tvm_targets.target_of(task["target"]).kind.name == "cuda"
     options = {"instruments": instruments, "config": kernel_builds.READABLE if is_cuda else {}}
@@ -74,7 +77,9 @@ def _build(
             worker.work_limit(worker.patient_seconds(task["flop"])),
             mock.patch.object(ms.relax_integration, "PassContext", context),
         ):
-            built, made = whole.compile_module(task, config, modules.with_weights_as_inputs(op))
+            built, made = kernel_builds.compile_module(
+                task, config, modules.with_weights_as_inputs(op)
+            )
             cubin = made.compiled.cubin if made.compiled else None
             return objects.save(built.mod, cubin, folder), made
     except WorkbenchError:

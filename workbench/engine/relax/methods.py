@@ -1,10 +1,8 @@
 """Everything that a worker of this engine can be asked to do. The fork server imports this."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from workbench.engine import wire
+from workbench.engine.messages import About, Engine
 from workbench.engine.relax import startup
 
 startup.import_tvm()
@@ -22,34 +20,26 @@ from workbench.engine.relax import (  # noqa: E402
     runner,
     searcher,
     valid_configs,
-    whole,
 )
 
 repairs.install()
 
 
-def about() -> wire.Message:
-    return {"tvm": tvm.__version__, "folder": str(Path(tvm.__file__).parent), "native_cuda": True}
+class Methods(Engine):
+    tune = staticmethod(searcher.tune)
+    build_kernel = staticmethod(kernel_builds.build_kernel)
+    build_op = staticmethod(kernel_builds.build_op)
+    open_device = staticmethod(runner.open_device)
+    run_kernel = staticmethod(runner.run_kernel)
+    run_op = staticmethod(runner.run_op)
+    read_kernel = staticmethod(kernel_texts.read_kernel)
+    nearest_valid = staticmethod(valid_configs.nearest_valid)
+    write_objects = staticmethod(libraries.write_objects)
+    write_library = staticmethod(libraries.write_library)
+    runtime_files = staticmethod(libraries.runtime_files)
+    extract = staticmethod(extraction.extract)
+    prepare_cuda = staticmethod(startup.check_cuda_runs)
 
-
-def prepare_cuda() -> None:
-    startup.check_cuda_runs()
-
-
-_FUNCTIONS: list[Callable[..., Any]] = [
-    about,
-    prepare_cuda,
-    extraction.extract,
-    kernel_texts.read_kernel,
-    valid_configs.nearest_valid,
-    kernel_builds.build_kernel,
-    whole.build_op,
-    libraries.write_objects,
-    libraries.write_library,
-    libraries.runtime_files,
-    runner.open_device,
-    runner.run_kernel,
-    runner.run_op,
-    searcher.tune,
-]
-METHODS = {function.__name__: function for function in _FUNCTIONS}
+    @staticmethod
+    def about() -> About:
+        return About(tvm=tvm.__version__, folder=str(Path(tvm.__file__).parent), native_cuda=True)

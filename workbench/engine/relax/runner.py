@@ -9,9 +9,12 @@ from tvm import relax
 
 from workbench import ops
 from workbench.cuda.timer import graph_timer
-from workbench.engine import arrays, measurements, opened, timing, wire
+from workbench.engine import measurements, opened, timing, wire
+from workbench.engine.messages import Built, Visit
 from workbench.engine.opened import Call
+from workbench.engine.outcome import Outcome
 from workbench.errors import UnavailableError
+from workbench.ops.registry import Packed
 from workbench.targets.device import Device
 
 
@@ -37,26 +40,24 @@ def _opened(device: Device) -> _Opened:
     return _Opened(device, handle, timer)
 
 
-def open_device(device: wire.Message) -> wire.Message:
-    _opened(Device.from_dict(device))
-    return {}
+def open_device(device: Device) -> None:
+    _opened(device)
 
 
-def run_kernel(device: wire.Message, **arguments: Any) -> wire.Message:
-    return measurements.run_kernel(_opened(Device.from_dict(device)), **arguments)
+def run_kernel(visit: Visit, built: Built, fastest: float | None) -> Outcome:
+    return measurements.run_kernel(_opened(visit.device), visit.seconds, built, fastest)
 
 
-def run_op(
-    device: wire.Message, built: wire.Message, seconds: float, op: wire.Message
-) -> wire.Message:
-    bench = _opened(Device.from_dict(device))
+def run_op(visit: Visit, built: Built, op: Packed | None) -> Outcome:
+    assert op is not None
+    bench = _opened(visit.device)
 
     def ready(inputs: dict[str, np.ndarray]) -> measurements.Ready:
-        machine = relax.VirtualMachine(bench.load(built["library"]), bench.handle)
+        machine = relax.VirtualMachine(bench.load(built.libraries[0]), bench.handle)
         return measurements.Ready(
             Call([machine.module], "invoke_stateful", ["main"]),
             lambda data: machine.set_input("main", bench.array(data)),
-            lambda: arrays.to_numpy(machine.get_outputs("main")),
+            lambda: opened.to_numpy(machine.get_outputs("main")),
         )
 
-    return measurements.check_op(bench, ops.unpack(op), ready, seconds)
+    return measurements.check_op(bench, ops.unpack(op), ready, visit.seconds)

@@ -1,79 +1,66 @@
 """MetaSchedule's evolutionary search and cost model, in small rounds beside the builders."""
 
 import math
-import queue
-import random
-from collections.abc import Iterator
+from collections import OrderedDict
 from typing import Any
 
 import numpy as np
+from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.utils import shash2hex
 
-from workbench.engine import rounds, wire
+from workbench.engine import rounds
 from workbench.engine.interpreters import RELAX
-from workbench.engine.relax import features, rules, traces
+from workbench.engine.messages import Request
+from workbench.engine.relax import rules, traces
 from workbench.engine.rounds import Choice
-from workbench.engine.search_worker import Request, Search
+from workbench.engine.search_worker import Search
 from workbench.errors import InvalidConfigError
 from workbench.space import Config
-from workbench.space.region import Region
 from workbench.space.trace_space import TraceSpace
 
-_LEAST_ROUND = 8
 _POPULATION_A_TRIAL = 3
 _GENERATIONS = 2
 _FRUITLESS_DRAWS = 1000  # Of a convolution's schedules, only one in a hundred may fit a GPU.
-_EMPTY_ROUNDS = 4  # In a row, after which the space counts as used up.
 _TREES_WITHOUT_GAIN = 5
 _NO_LIMIT = 2**30
 
 
-def tune(**given: Any) -> None:
-    search = Search(request := Request(**given), RELAX)
-    (task,) = request.tasks
-    region = request.region_of(TraceSpace.from_dict(request.knobs or [], task["relax"]))
+def tune(request: Request) -> None:
+    search = Search(request, RELAX)
     with search.timing_untuned():
-        rounds.run(search, _Proposer(task, region, request.fresh_seed, request.builders), region)
+        rounds.run(search, _Proposer(search))
 
 
-class _Proposer:
+class _Proposer(rounds.Proposer):
     name = "MetaSchedule"
 
-    def __init__(self, task: wire.Message, region: Region, seed: int, builders: int) -> None:
-        assert isinstance(region.whole, TraceSpace)
-        self.round = max(_LEAST_ROUND, 2 * builders)
-        self.results: queue.SimpleQueue[tuple[Config, float | None]] = queue.SimpleQueue()
-        self._task, self._region, self._space = task, region, region.whole
-        self._random, self._threads = random.Random(seed), builders
-        np.random.seed(seed % 2**32)  # noqa: NPY002 - the untrained model draws from it.
+    def __init__(self, search: Search) -> None:
+        (task,), request = search.request.tasks, search.request
+        self._task, self._space = task, TraceSpace.of(request.knobs, task["relax"])
+        super().__init__(search, self._space)
+        self._threads = request.builders
+        np.random.seed(search.fresh_seed % 2**32)  # noqa: NPY002 - the untrained model uses it.
         self._context = traces.context_of(task)
         self._designs = self._context.generate_design_space()
         self._database = ms.database.MemoryDatabase()
         self._workload = self._database.commit_workload(self._context.mod)
         self._model = ms.cost_model.XGBModel(
-            extractor=features.KeptFeatures(),
-            num_warmup_samples=_LEAST_ROUND,
+            extractor=KeptFeatures(),
+            num_warmup_samples=rounds.LEAST_ROUND,
             early_stopping_rounds=_TREES_WITHOUT_GAIN,
             num_tuning_cores=1,
         )
-        self._seen: set[str] = set()
         self._fastest = float("inf")
 
-    def rounds(self) -> Iterator[list[Choice]]:
-        empty = 0
-        while empty < _EMPTY_ROUNDS:
-            self._learn()
-            found = self._proposals(self._candidates())
-            empty = 0 if found else empty + 1
-            yield found
+    def choose(self) -> list[Choice]:
+        return self._proposals(self._candidates())
 
-    def _learn(self) -> None:
+    def learn(self, timed: list[tuple[Config, float | None]]) -> None:
         candidates, results = [], []
-        while not self.results.empty():
-            config, seconds = self.results.get()
-            self._seen.add(repr(config.payload))
+        for config, seconds in timed:
             try:
-                schedule = traces.completed(self._task, config.to_dict())
+                schedule = traces.completed(self._task, config)
             except InvalidConfigError:
                 continue
             tensors = ms.arg_info.ArgInfo.from_entry_func(schedule.mod, True)
@@ -89,7 +76,7 @@ class _Proposer:
 
     @property
     def _is_trained(self) -> bool:
-        return self._model.booster is not None and self._model.data_size >= _LEAST_ROUND
+        return self._model.booster is not None and self._model.data_size >= rounds.LEAST_ROUND
 
     def _candidates(self) -> list[ms.MeasureCandidate]:
         """Until there is a model, evolving would only cost time."""
@@ -107,7 +94,7 @@ class _Proposer:
             self._task["relax"]["rules"],
             search_strategy=strategy,
             num_threads=self._threads,
-            rand_state=self._random.randrange(1, _NO_LIMIT),
+            rand_state=self.random.randrange(1, _NO_LIMIT),
         )
         # Twice a round, since some will have been proposed before.
         context.pre_tuning(_NO_LIMIT, 2 * self.round, self._designs, self._database, self._model)
@@ -119,9 +106,7 @@ class _Proposer:
             trace = traces.plain(candidate.sch.trace)
             if len(chosen) >= self.round or (drawn := self._space.config_of(*trace)) is None:
                 continue
-            config = self._space.config(self._region.space.closest(drawn))
-            if repr(config.payload) not in self._seen:
-                self._seen.add(repr(config.payload))
+            if (config := self.if_new(drawn)) is not None:
                 chosen.append((config, candidate if config == drawn else None))
         scored = [candidate for _, candidate in chosen if candidate and self._is_trained]
         scores = iter(self._model.predict(self._context, scored) if scored else ())
@@ -134,3 +119,31 @@ class _Proposer:
         """A score is a speed, as a share of the fastest trial's."""
         seconds = self._fastest / max(float(score), 1 / 64)
         return seconds if seconds < float("inf") else None
+
+
+# MetaSchedule's features, worked out once for each schedule.
+_KEPT = 2048
+
+
+@derived_object
+class KeptFeatures(ms.feature_extractor.PyFeatureExtractor):
+    """Survivors come up in each generation, and a trial is scored before it is learnt from."""
+
+    def __init__(self) -> None:
+        self._stock = ms.feature_extractor.PerStoreFeature()
+        self._kept: OrderedDict[str, Any] = OrderedDict()
+
+    def extract_from(
+        self, context: ms.TuneContext, candidates: list[ms.MeasureCandidate]
+    ) -> list[Any]:
+        keys = [shash2hex(candidate.sch.mod) for candidate in candidates]
+        new = {key: one for key, one in zip(keys, candidates, strict=True) if key not in self._kept}
+        if new:
+            extracted = self._stock.extract_from(context, list(new.values()))
+            self._kept.update(zip(new, extracted, strict=True))
+        features = [self._kept[key] for key in keys]
+        for key in keys:
+            self._kept.move_to_end(key)
+        while len(self._kept) > _KEPT:
+            self._kept.popitem(last=False)
+        return features

@@ -9,13 +9,13 @@ import tvm
 from tvm import tirx
 from tvm.s_tir import transform
 
-from workbench.engine import wire
 from workbench.engine.relax import blocks
+from workbench.kernels.stages import Place, Stage
 
 _Reads = dict[str, list[str]]
 
 
-def read(plain: tvm.IRModule, scheduled: tvm.IRModule) -> list[wire.Message]:
+def read(plain: tvm.IRModule, scheduled: tvm.IRModule) -> list[Stage]:
     """The stages, each after those that it reads. `plain` still has the inlined ones."""
     before, after = _Graph(plain), _Graph(scheduled)
     # A sum is never inlined. Where its tensor is gone, a cache has taken its place.
@@ -23,6 +23,7 @@ def read(plain: tvm.IRModule, scheduled: tvm.IRModule) -> list[wire.Message]:
     reads, tiles = _through_inlined(before.reads, after.reads, inlined), _tiles(scheduled)
     arguments = [str(one.name) for one in blocks.function_of(scheduled).params]
     found = []
+    place: Place
     for name in graphlib.TopologicalSorter(reads).static_order():
         buffer = (before.buffers | after.buffers)[name]
         whole, at = _bytes(buffer), after.attachment(name)
@@ -33,10 +34,8 @@ def read(plain: tvm.IRModule, scheduled: tvm.IRModule) -> list[wire.Message]:
         else:
             place, taken = ("attached", tiles.get(name, whole)) if at else ("stored", whole)
         scope = str(buffer.scope()).partition(".")[0]
-        found.append(
-            {"name": name, "place": place, "at": at, "scope": {"wmma": "warp"}.get(scope, scope)}
-            | {"bytes": taken, "whole_bytes": whole, "reads": reads.get(name, [])}
-        )
+        scope, sources = {"wmma": "warp"}.get(scope, scope), tuple(reads.get(name, ()))
+        found.append(Stage(name, place, at, scope, taken, whole, sources))
     return found
 
 

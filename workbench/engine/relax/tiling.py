@@ -12,7 +12,6 @@ import numpy as np
 import tvm
 from tvm import tirx
 
-from workbench.engine import wire
 from workbench.engine.relax import blocks
 from workbench.kernels.tiling import Tiling
 
@@ -42,7 +41,7 @@ class _Digit(NamedTuple):
     stride: int
 
 
-def read(module: tvm.IRModule) -> wire.Message | None:
+def read(module: tvm.IRModule) -> Tiling | None:
     """Of the block with the heaviest sum. None where an intrinsic hides the threads that do it."""
     heaviest = blocks.heaviest(module)
     if heaviest is None or not isinstance(heaviest.block.body, tirx.BufferStore):
@@ -104,7 +103,7 @@ class _Nest:
             step *= extent
         return found[::-1] or [_Digit(loop, 1, 1, None, 0)]
 
-    def tiling(self) -> wire.Message:
+    def tiling(self) -> Tiling:
         digits = [digit for loop in range(len(self._lengths)) for digit in self._digits(loop)]
         extents = [digit.extent for digit in digits]  # A digit's loop is its place in `digits`.
         steps: list[tuple[str, int, int, int]] = []
@@ -126,15 +125,9 @@ class _Nest:
                 rest = steps[-1][2]
         roles = [blocks.role(self._placed.loops[digit.loop]) for digit in digits]
         vectors = (one.extent for one, its in zip(digits, roles, strict=True) if its == "vector")
-        found: wire.Message = {
-            "tensor": str(self._store.buffer.name),
-            "axes": list(zip(self._axis_names(), axes, strict=True)),
-            "extents": extents,
-            "steps": steps,
-            "leaves": list(enumerate(roles)),
-            "lanes": math.prod(vectors),
-        }
-        self._check(Tiling(**found), digits)
+        name, named = str(self._store.buffer.name), zip(self._axis_names(), axes, strict=True)
+        loops = tuple(extents), tuple(steps), tuple(enumerate(roles))
+        self._check(found := Tiling(name, tuple(named), *loops, math.prod(vectors)), digits)
         return found
 
     def _axis_names(self) -> list[str]:

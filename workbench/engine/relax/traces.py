@@ -9,8 +9,10 @@ from tvm.s_tir import Schedule, Trace, dlight
 from tvm.s_tir import meta_schedule as ms
 
 from workbench.engine import wire
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relax import rules, tvm_targets
 from workbench.errors import InvalidConfigError
+from workbench.space import Config
 
 _SEED = 1  # Postprocessing samples too. With a seed, a config is always the same kernel.
 
@@ -20,7 +22,7 @@ def _context(function: str, target: str, chosen: str) -> ms.TuneContext:
     return rules.context(tvm.ir.load_json(function), tvm_targets.target_of(target), chosen)
 
 
-def context_of(task: wire.Message) -> ms.TuneContext:
+def context_of(task: TaskSpec) -> ms.TuneContext:
     return _context(task["relax"]["function"], task["target"], task["relax"]["rules"])
 
 
@@ -37,9 +39,9 @@ def _plain(value: Any) -> Any:
     return getattr(value, "value", value)
 
 
-def decided(task: wire.Message, config: wire.Message) -> Schedule:
+def decided(task: TaskSpec, config: Config) -> Schedule:
     """With the config's decisions made, and nothing postprocessed."""
-    number, decisions = config["payload"]
+    number, decisions = config.payload
     schedule = Schedule(context_of(task).mod, seed=_SEED, error_render_level="fast")
     try:
         instructions = task["relax"]["designs"][number]["instructions"]
@@ -49,7 +51,7 @@ def decided(task: wire.Message, config: wire.Message) -> Schedule:
     return schedule
 
 
-def postprocess(task: wire.Message, schedule: Schedule) -> str | None:
+def postprocess(task: TaskSpec, schedule: Schedule) -> str | None:
     """Returns why MetaSchedule would drop it. A GPU's limits are held against the built kernel."""
     schedule.enter_postproc()
     for step in context_of(task).space_generator.postprocs:
@@ -62,14 +64,14 @@ def postprocess(task: wire.Message, schedule: Schedule) -> str | None:
     return None
 
 
-def completed(task: wire.Message, config: wire.Message) -> Schedule:
+def completed(task: TaskSpec, config: Config) -> Schedule:
     schedule = decided(task, config)
     if problem := postprocess(task, schedule):
         raise InvalidConfigError(problem)
     return schedule
 
 
-def untuned(task: wire.Message) -> tvm.IRModule:
+def untuned(task: TaskSpec) -> tvm.IRModule:
     """As `compile_relax` leaves a function that its database lacks."""
     context = context_of(task)
     function = context.mod.clone()  # Passes written in Python change what they are given.

@@ -6,10 +6,11 @@ from functools import partial
 import tvm
 from tvm.s_tir import analysis, transform
 
-from workbench.engine import valid_configs, wire
+from workbench.engine import valid_configs
 from workbench.engine.interpreters import RELAX
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relax import traces
-from workbench.space import Config
+from workbench.space import Config, Knob
 from workbench.space.trace_space import TraceSpace
 from workbench.targets import limits
 
@@ -17,17 +18,15 @@ from workbench.targets import limits
 _UNKNOWN = 64.0
 
 
-def nearest_valid(
-    task: wire.Message, knobs: list[wire.Message], index: int, keep: list[str]
-) -> int | None:
-    space = TraceSpace.from_dict(knobs, task["relax"])
+def nearest_valid(task: TaskSpec, knobs: list[Knob], index: int, keep: list[str]) -> int | None:
+    space = TraceSpace.of(knobs, task["relax"])
     return valid_configs.nearest_valid(task, space, index, keep, partial(_excess, task, space))
 
 
-def _excess(task: wire.Message, space: TraceSpace, config: Config) -> float | None:
+def _excess(task: TaskSpec, space: TraceSpace, config: Config) -> float | None:
     """Only what seems to fit is built."""
     try:
-        shared = _shared_bytes(traces.decided(task, config.to_dict()).mod)
+        shared = _shared_bytes(traces.decided(task, config).mod)
     except Exception:
         return _UNKNOWN
     threads = max((threads for *_, threads in space.shapes(config)), default=1)

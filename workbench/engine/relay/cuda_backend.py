@@ -10,7 +10,7 @@ import tvm
 
 from workbench.cuda import cards, compiler, nvrtc, toolkit
 from workbench.engine.launches import launch_order
-from workbench.engine.relay import children, our_templates, setup
+from workbench.engine.relay import our_templates, setup
 from workbench.engine.relay.bridge import cuda as bridge
 from workbench.errors import UnavailableError
 
@@ -111,7 +111,7 @@ def enable_with_children() -> None:
     """Also covers the worker processes that stock builders, runners and RPC servers start."""
     enable()
     setup.apply()
-    children.start_with(_enable_in_child)
+    setup.start_children_with(_enable_in_child)
 
 
 def _enable_in_child() -> None:

@@ -1,7 +1,7 @@
 """Targets and tasks, as TVM sees them."""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 from unittest import mock
 
 import tvm
@@ -15,6 +15,7 @@ from workbench.engine import wire, worker
 from workbench.engine.relay import loops, our_templates, templates
 from workbench.errors import EngineError, InputError
 from workbench.ops.layer import Layer
+from workbench.ops.registry import Packed
 from workbench.templates import OFFERS
 
 EXTRACT_SECONDS = 60
@@ -32,7 +33,15 @@ def layout_passes_to_skip(op: ops.Op, target: tvm.target.Target) -> list[str]:
     return [] if is_replaced else ["AlterOpLayout"]
 
 
-def extract(op: wire.Message, target: str) -> list[wire.Message]:
+class Offered(TypedDict):
+    name: str
+    template: str | None
+    default: bool
+    task: loops.Explained | None
+    problem: str | None
+
+
+def extract(op: Packed, target: str) -> list[Offered]:
     """Each implementation that Relay has for the op, with its task if it has a template."""
     whole = ops.unpack(op)
     with worker.work_limit(EXTRACT_SECONDS):
@@ -122,10 +131,11 @@ def _our_offers(op: Layer, module: tvm.IRModule, target: tvm.target.Target) -> l
     return [_Offer(one.name, templates.plain(one.workload), False) for one in ours]
 
 
-def _described(offer: _Offer, target: str) -> wire.Message:
+def _described(offer: _Offer, target: str) -> Offered:
     template = offer.workload[0] if offer.workload else None
-    found = {"name": offer.name, "template": template, "default": offer.default}
-    found |= {"task": None, "problem": None}
+    found = Offered(
+        name=offer.name, template=template, default=offer.default, task=None, problem=None
+    )
     if offer.workload is None:
         return found
     try:
@@ -134,4 +144,4 @@ def _described(offer: _Offer, target: str) -> wire.Message:
         return found | {"problem": wire.cause(error)}
     if not task.config_space.space_map:
         return found
-    return found | {"task": {**templates.describe(task), "knobs": loops.explained_knobs(task)}}
+    return {**found, "task": loops.explained(task)}

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from tvm import autotvm
 
+from workbench.engine.guided import Guided, indices_of
 from workbench.engine.outcome import Outcome
-from workbench.engine.relay import gpu_launches, large_spaces, our_templates, templates
+from workbench.engine.relay import gpu_launches, our_templates, templates
 from workbench.engine.relay.measure_option import PoolBuilder, to_result
-from workbench.engine.search_loop import BuildLimit, Entry, Loop, Proposal, Searcher
-from workbench.engine.wire import Message
+from workbench.engine.search_loop import BuildLimit, Entry, Loop, Proposal
 from workbench.errors import InputError
-from workbench.search import faults, grouped
+from workbench.search import faults
 from workbench.search.evidence import Experience
 from workbench.search.search import ExhaustedError, Search
 from workbench.space.knob import frozen
@@ -24,18 +24,17 @@ from workbench.targets import limits
 Callback = Callable[[Any, list[Any], list[Any]], None]
 
 _LEAST_BUILD_SECONDS = 1.5
-_MOST_SUGGESTED = 60
 
 
 def _faulty(task: Any) -> faults.Rule:
-    if task.name in grouped.TEMPLATES:
-        return grouped.rule(task.args)
+    if task.name in faults.GROUPED:
+        return faults.grouped(task.args)
     return faults.BY_TEMPLATE.get(task.name, faults.none)
 
 
-class FastSearcher(Searcher):
+class FastSearcher(Guided):
     def __init__(self, task: Any, seed: int | None, place: int = 0) -> None:
-        large_spaces.count_exactly(task.config_space)
+        templates.count_exactly(task.config_space)
         self.task = task
         self._described = templates.describe(task)
         self._knobs = templates.space_of(task)
@@ -48,7 +47,7 @@ class FastSearcher(Searcher):
             seed=seed,
             first=self._first,
             faulty=_faulty(task),
-            suggested=self._suggested(),
+            suggested=indices_of(self._ours.suggestions if self._ours else [], self._knobs),
             allowed=self._is_allowed,
         )
         limit = BuildLimit(_LEAST_BUILD_SECONDS, factor=1.5)
@@ -63,12 +62,6 @@ class FastSearcher(Searcher):
             return [self._knobs.config(templates.config_of(fallback)).index or 0]
         except Exception:  # A template need not work untuned.
             return []
-
-    def _suggested(self) -> list[int]:
-        """Those that lie in the space, which may have been narrowed."""
-        knobs, configs = self._knobs.knobs, self._ours.suggestions if self._ours else []
-        within = (one for one in configs if all(one[k.name] in k.choices for k in knobs))
-        return [self._knobs.config(one).index or 0 for one in within][:_MOST_SUGGESTED]
 
     def _is_allowed(self, index: int) -> bool:
         return self._ours is None or self._ours.objection(self._knobs.config(index)) is None
@@ -99,7 +92,7 @@ class FastSearcher(Searcher):
             return None
         entity = self.next_entity()
         predicted = self.search.predicted_seconds(entity.index)
-        return Proposal(int(entity.index), templates.config_of(entity).to_dict(), predicted)
+        return Proposal(int(entity.index), templates.config_of(entity), predicted)
 
     def skips(self, proposal: Proposal, outcome: Outcome) -> bool:
         self._learn_footprint(proposal.index, outcome)
@@ -108,14 +101,7 @@ class FastSearcher(Searcher):
     def tell(self, proposal: Proposal, outcome: Outcome) -> None:
         if not outcome.screened:  # Otherwise `skips` has.
             self._learn_footprint(proposal.index, outcome)
-        self._learn_time(proposal.index, outcome)
-
-    def take_up(self, index: int, outcome: Outcome) -> None:
-        self.search.cross_off(index)
-        self._learn_time(index, outcome)
-
-    def _learn_time(self, index: int, outcome: Outcome) -> None:
-        self.search.tell(index, outcome.timing.seconds if outcome.timing else None, outcome.cost)
+        self.learn(proposal.index, outcome)
 
     def _learn_footprint(self, index: int, outcome: Outcome) -> None:
         if needs := outcome.footprint:
@@ -170,7 +156,7 @@ class FastTuner(autotvm.tuner.Tuner):
     def tune(
         self,
         n_trial: int,
-        measure_option: Message,
+        measure_option: dict[str, Any],
         early_stopping: int | None = None,
         callbacks: Sequence[Callback] = (),
         si_prefix: str = "G",

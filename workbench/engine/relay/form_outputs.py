@@ -4,28 +4,29 @@ Each is evaluated in a worker of its own, so that a crash costs only that one. F
 results to the worker that holds them against each other.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from tvm import te
 
 from workbench import ops, wording
-from workbench.engine import wire, worker
+from workbench.engine import worker
 from workbench.engine.relay import formula, functions, own_checks, own_probes
 from workbench.ops import comparison
+from workbench.ops.functions import FunctionSpec
+from workbench.ops.registry import Packed
 
 _SECONDS = 600
 
 
-def evaluate_function(function: wire.Message, path: str) -> str | None:
+def evaluate_function(function: FunctionSpec, path: str) -> str | None:
     """Saves what it gives with no schedule, and says how that differs from its reference."""
     tensors, reference = functions.call(function).tensors, function["reference"]
     with worker.work_limit(_SECONDS):
         return own_checks.evaluate(tensors, reference, path)
 
 
-def evaluate_op(op: wire.Message, path: str) -> None:
+def evaluate_op(op: Packed, path: str) -> None:
     """By numpy, which is what each of the op's kernels is held to."""
     whole = ops.unpack(op)
     inputs = formula.sample_inputs([te.placeholder(*one) for one in whole.inputs.values()])
@@ -57,6 +58,3 @@ def _difference(ours: formula.Example, theirs: formula.Example, name: str) -> st
 
 def _spelled(arrays: Sequence[np.ndarray]) -> str:
     return ", ".join(f"{wording.shape(one.shape)} {one.dtype}".strip() for one in arrays)
-
-
-METHODS: list[Callable[..., Any]] = [evaluate_function, evaluate_op, differences]

@@ -12,10 +12,10 @@ import tvm
 from tvm import te
 
 from workbench import wording
-from workbench.engine import arrays, wire, worker
+from workbench.engine import opened, wire, worker
 from workbench.engine.relay import functions, rounding
 from workbench.errors import CodeError, UnavailableError
-from workbench.ops import comparison, floats, user_code, whole_range
+from workbench.ops import comparison, number_types, user_code
 from workbench.ops.base import item_bytes
 
 Compute = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # From the inputs to the outputs.
@@ -45,8 +45,10 @@ class Example:
         """For each value: a share of its own size plus a typical one's. Integers must be equal."""
         sizes = np.where(np.isfinite(expected), np.abs(expected.astype(np.float64)), 0)
         share = comparison.rounding(dtype, self.sum_length)
-        if dtype in floats.BITS:
-            halves = (one.dtype.name for one in self.inputs if one.dtype.name in floats.HALVES)
+        if dtype in number_types.BITS:
+            halves = (
+                one.dtype.name for one in self.inputs if one.dtype.name in number_types.HALVES
+            )
             share = max([share, *(comparison.rounding(one, 1) for one in halves)])
         allowed: np.ndarray = share * np.maximum(sizes / 4, np.median(sizes) if sizes.size else 0)
         return np.maximum(allowed, share * sizes.mean() / 16) if sizes.size else allowed
@@ -100,7 +102,7 @@ def sample_inputs(tensors: Sequence[te.Tensor], positive: bool = False) -> list[
             values = rng.random(shape, dtype=np.float32)
             return np.asarray(values + 0.25 if positive else values * 2 - 1).astype(dtype)
         if dtype.kind != "b" and dtype.itemsize == 1:
-            values = whole_range.draw(rng, shape, dtype)
+            values = number_types.whole_range(rng, shape, dtype)
             return np.asarray(np.maximum(values, 1)) if positive else values
         small = dtype.kind != "b" and dtype.itemsize < 4
         low = 1 if positive else -64 * (small and dtype.kind == "i")
@@ -133,7 +135,7 @@ def unscheduled(tensors: Sequence[te.Tensor]) -> Compute:
         built(
             *(_with_margins(next(given)) if functions.is_input(t) else next(blank) for t in tensors)
         )
-        return list(map(arrays.to_numpy, made))
+        return list(map(opened.to_numpy, made))
 
     return run
 

@@ -12,6 +12,7 @@ from workbench import wording
 from workbench.engine import wire, worker
 from workbench.errors import CodeError, WorkbenchError
 from workbench.ops import user_code
+from workbench.ops.functions import FunctionSpec
 from workbench.space.knob import frozen
 
 SECONDS = 60
@@ -35,7 +36,7 @@ def blaming(name: str) -> Iterator[None]:
         ) from None
 
 
-def call(function: wire.Message, target: str = "llvm") -> Returned:
+def call(function: FunctionSpec, target: str = "llvm") -> Returned:
     """A template is called as AutoTVM first calls it, with each knob at its first choice."""
     name = function["name"]
     with (

@@ -8,10 +8,10 @@ from typing import Any
 import tvm
 from tvm.target import codegen
 
-from workbench.engine import wire
 from workbench.engine.launches import launch_order, with_refusal, with_report
 from workbench.engine.relay import cuda_backend
 from workbench.errors import UnavailableError
+from workbench.kernels import Launch
 from workbench.targets import Target, limits
 
 _DYNAMIC = "tir.use_dyn_shared_memory"
@@ -57,17 +57,18 @@ def recording(kind: str) -> Iterator[cuda_backend.Generated]:
             tvm.register_func(name, build, override=True)
 
 
-def launches(made: cuda_backend.Generated) -> list[wire.Message]:
-    kernels = made.kernels.functions.items() if made.kernels is not None else ()
-    found: list[wire.Message] = []
+def launches(made: cuda_backend.Generated) -> list[Launch]:
+    kernels, found = made.kernels.functions.items() if made.kernels is not None else (), []
     for name, kernel in kernels:
-        grid, block = limits.grid_and_block(_thread_extents(kernel))
-        found.append({"name": str(name.name_hint), "grid": grid, "block": block})
+        shared, dynamic = None, 0
         if kernel.attrs["target"].kind.name != "cuda":  # There, the compiler says how much.
-            found[-1]["shared_bytes"] = allocated(kernel.body, "shared", "shared.dyn")
+            shared = allocated(kernel.body, "shared", "shared.dyn")
         elif _DYNAMIC in map(str, kernel.attrs["tir.kernel_launch_params"]):
-            found[-1]["dynamic_shared_bytes"] = allocated(kernel.body, "shared.dyn")
-    found.sort(key=lambda launch: launch_order(launch["name"]))
+            dynamic = allocated(kernel.body, "shared.dyn")
+        grid, block = map(tuple, limits.grid_and_block(_thread_extents(kernel)))
+        name = str(name.name_hint)
+        found.append(Launch(name, grid, block, shared_bytes=shared, dynamic_shared_bytes=dynamic))
+    found.sort(key=lambda launch: launch_order(launch.name))
     return with_refusal(with_report(found, made.compiled), made.error)
 
 

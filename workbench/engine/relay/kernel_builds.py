@@ -1,10 +1,10 @@
 """Turns a schedule into a library for a runner to load."""
 
 import contextlib
+import dataclasses
 import fcntl
 import json
 import random
-import re
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,25 +14,17 @@ from typing import Any
 import tvm
 
 from workbench.cuda import nvrtc
-from workbench.engine import launches, wire, worker
+from workbench.engine import launches, worker
+from workbench.engine.messages import Built, TaskSpec
 from workbench.engine.outcome import Outcome, State, build_failure
 from workbench.engine.relay import cuda_backend, gpu_launches, kernel_split, templates
 from workbench.engine.relay.module_files import export
 from workbench.engine.relay.schedules import Scheduled, schedule
 from workbench.errors import InvalidConfigError
+from workbench.space import Config
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
-
-
-def caveat(llvm_ir: str) -> str | None:
-    """Without VNNI, TVM adds two products of a uint8 and an int8 in 16 bits."""
-    if not re.search(r"@llvm\.x86\.\w+\.pmadd\.?ub", llvm_ir):
-        return None
-    return (
-        "This kernel is exact for weights from -64 to 64. Larger ones can saturate the 16-bit "
-        "sums of x86's pmaddubsw instruction, and give wrong results."
-    )
 
 
 @contextlib.contextmanager
@@ -54,12 +46,8 @@ def generating(target: tvm.target.Target) -> Iterator[cuda_backend.Generated]:
 
 
 def build_kernel(
-    task: wire.Message, config: wire.Message | None, folder: str | None, seconds: float
-) -> wire.Message:
-    """The libraries to call in turn and what they take, or the Outcome that ends this trial.
-
-    With no folder, the kernel is compiled for its figures alone.
-    """
+    task: TaskSpec, config: Config | None, folder: str | None, seconds: float
+) -> Built | Outcome:
     needs: dict[str, int] = {}
     screened = True
     try:
@@ -78,14 +66,12 @@ def build_kernel(
             tensors = plan.tensors
             libraries = [export(module, Path(folder, "kernel"))] if folder else []
     except Exception as error:
-        return build_failure(error) | {
-            "footprint": needs,
-            "screened": screened and isinstance(error, InvalidConfigError),
-        }
+        screened = screened and isinstance(error, InvalidConfigError)
+        return dataclasses.replace(build_failure(error), footprint=needs, screened=screened)
     if folder is None:
-        return Outcome(State.COMPILED, footprint=needs, figures=plan.figures).to_dict()
+        return Outcome(State.COMPILED, footprint=needs, figures=plan.figures)
     shapes = [(templates.plain(tensor.shape), str(tensor.dtype)) for tensor in tensors]
-    return {"libraries": libraries, "tensors": shapes, "footprint": needs, "figures": plan.figures}
+    return Built(libraries=libraries, tensors=shapes, footprint=needs, figures=plan.figures)
 
 
 def _build(plan: Scheduled, what: Any, seconds: float, main: int | None) -> tvm.runtime.Module:
@@ -115,7 +101,7 @@ def _untuned_parts(task_json: str) -> set[int]:
 
 
 def _build_parts(
-    task: wire.Message,
+    task: TaskSpec,
     plan: Scheduled,
     parts: kernel_split.Split,
     folder: str | None,

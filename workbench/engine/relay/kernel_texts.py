@@ -1,26 +1,36 @@
 """Generates a config's code for people to read."""
 
-import base64
+import math
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tvm
+from tvm import te
 from tvm.driver import _ffi_api as driver
 
 from workbench.cuda import compiler, nvrtc
-from workbench.engine import launches, wire, worker
+from workbench.engine import launches, worker
+from workbench.engine.launches import Reading
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relay import (
     cuda_backend,
     gpu_launches,
     kernel_builds,
     loops,
-    planned,
+    our_templates,
     schedules,
     stages,
     templates,
 )
 from workbench.engine.relay.early_source import Preview
-from workbench.errors import InvalidConfigError, UnavailableError
+from workbench.errors import InvalidConfigError
+from workbench.kernels import Kernel, Stage
+from workbench.space import Config
+from workbench.templates import anatomy
+from workbench.templates.plan import Plan
+from workbench.templates.template import Values
+from workbench.templates.tiled import Tiled
 
 _COMPILE_SECONDS = 60
 _GPU_LANGUAGES = {
@@ -33,56 +43,30 @@ _GPU_LANGUAGES = {
 }
 
 
-def read_kernel(
-    task: wire.Message, config: wire.Message | None, check: bool, previews: str | None = None
-) -> wire.Message:
-    """With `previews`, a folder for `Preview` to keep its texts in, the parts are sent ahead."""
-    send = worker.emit if previews else lambda part: None
+def read_kernel(task: TaskSpec, config: Config | None, check: bool, previews: str | None) -> Kernel:
+    kernel = Reading(ahead=bool(previews))
     with worker.work_limit(worker.patient_seconds(task["flop"])):
         plan = schedules.schedule(task, config)
         if plan.problem and check:
             raise InvalidConfigError(plan.problem)
-        send({"problem": plan.problem, "main": plan.main})
-        for language, text in plan.texts.items():
-            send({"language": language, "text": text})
-        kernel: wire.Message = {
-            "config": {"index": None, "knobs": {}}
-            if plan.config is None
-            else templates.config_of(plan.config).to_dict(),
-            "texts": {},
-            "launches": [],
-            "main": plan.main,
-            "problem": plan.problem,
-        }
-
-        ours = planned.plan_of(task, kernel["config"]["knobs"])
-
-        def add(language: str, text: str) -> None:
-            text = planned.tir(text) if ours and language == "tir" else text
-            kernel["texts"][language] = text
-            send({"language": language, "text": text})
-
-        try:
+        kernel.problem, kernel.main = plan.problem, plan.main
+        kernel.send(**(explained := plan.texts))
+        config = Config({}) if plan.config is None else templates.config_of(plan.config)
+        ours = _plan_of(task, config)
+        script = (lambda module: _planned_tir(module.script())) if ours else tvm.IRModule.script
+        with kernel.building():
             if plan.target.kind.name == "cuda":
-                _add_cuda(kernel, plan, add, previews)
+                _add_cuda(kernel, plan, script, previews)
             else:
-                _add_others(kernel, plan, add)
-        except UnavailableError as error:
-            kernel["note"] = str(error)
-        except Exception as error:
-            said = str(error) if isinstance(error, InvalidConfigError) else wire.cause(error)
-            kernel["problem"] = plan.problem or said
-        if kernel["problem"] and (check or not kernel["texts"]):
-            raise InvalidConfigError(kernel["problem"])
-        if not kernel["texts"]:
-            return kernel | {"tiling": None, "stages": []}
-        kernel["texts"] |= plan.texts
+                _add_others(kernel, plan)
+        if not kernel.texts or (check and kernel.problem):
+            return kernel.kernel(task, config, check)
+        kernel.texts |= explained
         if ours:  # Its tiling is no loop nest, and is made where it is asked for.
-            return kernel | {"tiling": None, "stages": planned.stages(ours, plan.tensors)}
-        return kernel | {
-            "tiling": loops.tiling(plan.schedule, plan.main),
-            "stages": stages.read(plan.schedule),
-        }
+            tiling, found = None, _planned_stages(ours, plan.tensors)
+        else:
+            tiling, found = loops.tiling(plan.schedule, plan.main), stages.read(plan.schedule)
+        return kernel.kernel(task, config, check, tiling=tiling, stages=tuple(found))
 
 
 def _build(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
@@ -93,64 +77,96 @@ def _build(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Modu
         return driver.tir_to_runtime({target.with_host(host): lowered}, host)
 
 
-def _add_others(
-    kernel: wire.Message, plan: schedules.Scheduled, add: Callable[[str, str], None]
-) -> None:
+def _add_others(kernel: Reading, plan: schedules.Scheduled) -> None:
     lowered, kind = plan.lower(), plan.target.kind.name
-    add("tir", lowered.script())
+    kernel.add("tir", lowered.script())
     if kind == "llvm":
         module = _build(lowered, plan.target)
-        add("llvm", module.get_source("ll"))
-        add("asm", module.get_source("asm"))
+        kernel.add("llvm", module.get_source("ll"))
+        kernel.add("asm", module.get_source("asm"))
     elif kind == "c":
-        add("c", _build(lowered, plan.target).get_source())
+        kernel.add("c", _build(lowered, plan.target).get_source())
     elif kind in _GPU_LANGUAGES:
         made = cuda_backend.Generated()
         try:
             with kernel_builds.generating(plan.target) as made:
                 _build(lowered, plan.target)
         finally:  # A kernel that cannot be launched still has source.
-            kernel["launches"] = gpu_launches.launches(made)
+            kernel.launches = gpu_launches.launches(made)
             if made.source:
-                add(_GPU_LANGUAGES[kind], made.source)
+                kernel.add(_GPU_LANGUAGES[kind], made.source)
     else:
-        kernel["note"] = f"The workbench shows only TIR for {kind}."
+        kernel.note = f"The workbench shows only TIR for {kind}."
 
 
 def _add_cuda(
-    kernel: wire.Message,
+    kernel: Reading,
     plan: schedules.Scheduled,
-    add: Callable[[str, str], None],
+    script: Callable[[tvm.IRModule], str],
     previews: str | None,
 ) -> None:
     preview = Preview(plan, previews)
     if early := preview.source(lambda lowered: _build(lowered, plan.target)):
-        worker.emit({"language": "cuda", "text": early})
+        kernel.send(cuda=early)
     lowered, made = plan.lower(), cuda_backend.Generated()
 
     def written(source: str) -> None:
-        add("cuda", source)
+        kernel.add("cuda", source)
         preview.keep(source)
-        add("tir", lowered.script())
+        kernel.add("tir", script(lowered))
 
     try:
         with kernel_builds.generating(plan.target) as made:
             made.on_source = written
             _build(lowered, plan.target)
     finally:  # A kernel that cannot be compiled or launched still has source.
-        if "tir" not in kernel["texts"]:
-            add("tir", lowered.script())
-        kernel["launches"] = gpu_launches.launches(made)
+        if "tir" not in kernel.texts:
+            kernel.add("tir", script(lowered))
+        kernel.launches = gpu_launches.launches(made)
     compiled = made.compiled or compiler.compile_source(made.source or "", plan.target.arch)
-    kernel["texts"]["ptx"] = compiled.ptx
-    kernel["cubin"] = base64.b64encode(compiled.cubin).decode()
-    kernel["launches"] = launches.with_report(kernel["launches"], compiled)
+    kernel.texts["ptx"] = compiled.ptx
+    kernel.cubin = compiled.cubin
+    kernel.launches = launches.with_report(kernel.launches, compiled)
 
 
-def compile_cuda(source: str, arch: str) -> str | None:
+def compile_cuda(source: str, arch: str) -> bytes | None:
     """The machine code, or None where the source does not compile."""
     try:
         with worker.work_limit(_COMPILE_SECONDS):
-            return base64.b64encode(compiler.compile_source(source, arch).cubin).decode()
+            return compiler.compile_source(source, arch).cubin
     except nvrtc.CompileError:
         return None
+
+
+# The TIR and the stages of a template that writes its own CUDA, and gives TVM a stand-in.
+_ROLES = "output", "data", "weight"  # Of a task's first tensors.
+_CARRIED = re.compile(r'^(.*"pragma_import_c".*|# Metadata omitted.*)\n?', re.MULTILINE)
+_HEADING = """\
+# This template writes its CUDA itself, so the loops are there and not here.
+# TVM knows only each launch: its blocks, threads, shared memory and tensors.
+"""
+
+
+def _plan_of(task: TaskSpec, config: Values) -> Plan | None:
+    """None for any other kind of task."""
+    if "ansor" in task or task["template"]:
+        return None
+    template = our_templates.template_of(templates.restore(task))
+    return template.plan(config) if isinstance(template, Tiled) else None
+
+
+def _planned_tir(script: str) -> str:
+    """Without the CUDA that it carries, and with the names that the CUDA has for its tensors."""
+    names = dict(zip(re.findall(r"(\w+): T\.Buffer", script), _ROLES, strict=False))
+    script = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), _CARRIED.sub("", script))
+    return _HEADING + re.sub(r'"workbench_\w+"', '"the_cuda_kernel"', script).rstrip() + "\n"
+
+
+def _planned_stages(plan: Plan, tensors: Sequence[te.Tensor]) -> list[Stage]:
+    names = *_ROLES, *(str(tensor.op.name) for tensor in tensors[len(_ROLES) :])
+    sizes = {
+        name: math.prod(map(int, tensor.shape)) * tvm.DataType(tensor.dtype).itemsize()
+        for name, tensor in zip(names, tensors, strict=True)
+    }
+    output_bytes = sizes.pop("output")
+    return list(anatomy.stages(plan, sizes, output_bytes))

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 import tvm
 from tvm import tir
 
-from workbench.engine import wire, worker
+from workbench.engine import worker
+from workbench.engine.messages import CudaParts, Host, HostKernel, LibraryTensor, TaskSpec, Written
 from workbench.engine.relay import (
     cuda_backend,
     formula,
@@ -27,6 +28,8 @@ from workbench.engine.relay.bridge import cuda as cuda_bridge
 from workbench.engine.relay.bridge import opencl as opencl_bridge
 from workbench.errors import EngineError, UnavailableError
 from workbench.ops import comparison
+from workbench.ops.registry import Packed
+from workbench.space import Config
 
 
 class _NotPlainError(Exception):
@@ -45,9 +48,7 @@ class _Hosts:
             self.functions |= {str(name.name_hint): f for name, f in module.functions.items()}
 
 
-def write_library(
-    task: wire.Message, config: wire.Message | None, op: wire.Message | None, folder: str
-) -> wire.Message:
+def write_library(task: TaskSpec, config: Config | None, op: Packed | None, folder: str) -> Written:
     """Writes library.o. The library's calls take `tensors` by their places."""
     hosts = _Hosts()
     with worker.work_limit(worker.patient_seconds(task["flop"])):
@@ -56,7 +57,7 @@ def write_library(
     found = _graph(built.factory) if op else _template(task, config, Path(folder))
     found |= {"tvm": tvm.__version__, "tvm_folder": str(_tvm_folder()), "cuda": None}
     if tvm.target.Target(task["target"]).kind.name == "cuda":
-        names = {call["function"] for call in found["calls"]}
+        names = {name for name, _ in found["calls"]}
         found["cuda"] = _cuda(built.generated, {name: hosts.functions[name] for name in names})
     return found
 
@@ -67,39 +68,39 @@ def _tvm_folder() -> Path:
     return package if (package / "include").is_dir() else package.parents[1]
 
 
-def _graph(factory: Any) -> wire.Message:
+def _graph(factory: Any) -> Written:
     """Relay's own plan of memory is left aside: it puts larger tensors where the output will be."""
     graph, constants = json.loads(factory.get_graph_json()), factory.get_params()
     columns = (graph["attrs"][name][1] for name in ("shape", "dltype"))
     tensors = [
-        {"name": None, "shape": shape, "dtype": dtype, "storage": storage, "role": "inner"}
+        LibraryTensor("inner", shape, dtype, "inner", storage)
         for storage, (shape, dtype) in enumerate(zip(*columns, strict=True))
     ]
     first, calls = graph["node_row_ptr"], []
     for number, node in enumerate(graph["nodes"]):
         places = [first[source] + output for source, output, _ in node["inputs"]]
+        made = tensors[first[number]]
         if node["op"] == "null":
-            tensors[first[number]] |= {"name": node["name"], "role": "input"}
+            made.name, made.role = node["name"], "input"
             if node["name"] in constants:
-                value = constants[node["name"]].numpy().tobytes().hex()
-                tensors[first[number]] |= {"role": "constant", "value": value}
+                made.role, made.value = "constant", constants[node["name"]].numpy().tobytes()
         elif node["attrs"]["func_name"] == "__nop":  # A reshape.
-            tensors[first[number]]["storage"] = tensors[places[0]]["storage"]
+            made.storage = tensors[places[0]].storage
         else:
             places += range(first[number], first[number + 1])
-            calls.append({"function": node["attrs"]["func_name"], "tensors": places})
+            calls.append((node["attrs"]["func_name"], places))
     ((last, output, _),) = graph["heads"]
-    tensors[first[last] + output] |= {"name": "output", "role": "output"}
-    return {"tensors": tensors, "calls": calls}
+    tensors[first[last] + output].name = tensors[first[last] + output].role = "output"
+    return {"form": "graph", "tensors": tensors, "calls": calls}
 
 
-def _template(task: wire.Message, config: wire.Message | None, folder: Path) -> wire.Message:
+def _template(task: TaskSpec, config: Config | None, folder: Path) -> Written:
     """Writes each argument's sample or expected value as N.npy."""
     arguments = schedules.whole(task, config)[1]
-    tensors: list[wire.Message] = [
-        {"name": str(one.name), "shape": templates.plain(one.shape), "dtype": str(one.dtype)}
-        | {"storage": place, "role": "input" if functions.is_input(one) else "output"}
-        for place, one in enumerate(arguments)
+    roles = ["input" if functions.is_input(one) else "output" for one in arguments]
+    tensors = [
+        LibraryTensor(str(one.name), templates.plain(one.shape), str(one.dtype), roles[at], at)
+        for at, one in enumerate(arguments)
     ]
     try:
         with worker.work_limit(10 * worker.patient_seconds(task["flop"])):
@@ -109,12 +110,12 @@ def _template(task: wire.Message, config: wire.Message | None, folder: Path) -> 
     values = {"input": iter(example.inputs), "output": iter(example.expected)}
     tolerances = [0.0]
     for place, tensor in enumerate(tensors):
-        value = comparison.for_reference(next(values[tensor["role"]]))
+        value = comparison.for_reference(next(values[tensor.role]))
         np.save(folder / f"{place}.npy", value)
-        if tensor["role"] == "output":
-            tolerances.append(float(example.tolerance(tensor["dtype"], value).max(initial=0)))
-    calls = [{"function": "kernel", "tensors": list(range(len(tensors)))}]
-    return {"tensors": tensors, "calls": calls, "tolerance": max(tolerances)}
+        if tensor.role == "output":
+            tolerances.append(float(example.tolerance(tensor.dtype, value).max(initial=0)))
+    calls = [("kernel", list(range(len(tensors))))]
+    return {"form": "kernel", "tensors": tensors, "calls": calls, "tolerance": max(tolerances)}
 
 
 def runtime_files(kind: str) -> list[tuple[str, str]]:
@@ -129,9 +130,9 @@ def runtime_files(kind: str) -> list[tuple[str, str]]:
     return []
 
 
-def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> wire.Message:
-    found: wire.Message = {"source": made.source, "launches": gpu_launches.launches(made)}
-    found |= {"hosts": {}, "problem": None}
+def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> CudaParts:
+    launches = gpu_launches.launches(made)
+    found = CudaParts(source=made.source or "", launches=launches, hosts={}, problem=None)
     try:
         found["hosts"] = {name: _host(function) for name, function in hosts.items()}
     except _NotPlainError as error:
@@ -139,20 +140,19 @@ def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> wire.
     return found
 
 
-def _host(function: tir.PrimFunc) -> wire.Message:
-    """A kernel's buffers are places among the function's arguments and then its allocations."""
+def _host(function: tir.PrimFunc) -> Host:
     buffers = [function.buffer_map[param].data for param in function.params]
     allocations, kernels = [], []
     for step in _steps(function.body):
         if isinstance(step, tir.Allocate):
             size = math.prod(map(int, step.extents)) * tvm.DataType(step.dtype).itemsize()
             buffers.append(step.buffer_var)
-            allocations.append({"name": str(step.buffer_var.name), "bytes": size})
+            allocations.append((str(step.buffer_var.name), size))
         elif isinstance(step.op, tvm.ir.GlobalVar):
             places = [i for one in step.args for i, b in enumerate(buffers) if b.same_as(one)]
             if len(places) != len(step.args):
                 raise _NotPlainError("a kernel takes values that the host computes")
-            kernels.append({"name": str(step.op.name_hint), "buffers": places})
+            kernels.append(HostKernel(name=str(step.op.name_hint), buffers=places))
         else:
             raise _NotPlainError("the host calls functions besides the kernels")
     return {"allocations": allocations, "kernels": kernels}
@@ -170,6 +170,3 @@ def _steps(statement: tir.Stmt) -> Iterator[tir.Allocate | tir.Call]:
         raise _NotPlainError("the host computes or loops between the kernels")
     elif isinstance(statement.value, tir.Call):
         yield statement.value
-
-
-METHODS: list[Callable[..., Any]] = [write_library, runtime_files]

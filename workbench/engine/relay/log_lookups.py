@@ -3,8 +3,8 @@
 import dataclasses
 import inspect
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 from unittest import mock
 
 import tvm
@@ -12,21 +12,40 @@ from tvm import autotvm
 from tvm.autotvm.task.task import TASK_TABLE
 
 from workbench.engine import wire, worker
-from workbench.engine.relay import templates, user_objects
+from workbench.engine.relay import loops, templates, user_objects
+from workbench.engine.relay.extraction import EXTRACT_SECONDS
+from workbench.errors import UnavailableError
 from workbench.ops.workloads import op_of
+from workbench.space import Knob
 from workbench.space.knob import frozen
 
 SPACE_SECONDS = 10
 
 
-def decode_lines(lines: list[str]) -> list[wire.Message | None]:
+class Decoded(TypedDict, total=False):
+    error: str
+    target: str
+    name: str
+    args: Any
+    index: int
+    knobs: dict[str, Any]
+    seconds: float
+
+
+class Filed(TypedDict, total=False):
+    error: str
+    keys: list[str]
+    model: str
+
+
+def decode_lines(lines: list[str]) -> list[Decoded | None]:
     """For each, the error that loading raises, or the record that it keeps, or None."""
     logging.getLogger("autotvm").disabled = True
     with mock.patch.object(autotvm.record, "Target", str):  # `read_targets` judges those.
         return list(map(_decoded, lines))
 
 
-def _decoded(line: str) -> wire.Message | None:
+def _decoded(line: str) -> Decoded | None:
     try:
         if (pair := autotvm.record.decode(line)) is None:
             return None
@@ -46,12 +65,12 @@ def _decoded(line: str) -> wire.Message | None:
         return {"error": wire.cause(error)}
 
 
-def read_targets(texts: list[str]) -> list[wire.Message]:
+def read_targets(texts: list[str]) -> list[Filed]:
     """Each as a log's reader takes it: the keys and the model that it is filed under."""
     return list(map(_read_target, texts))
 
 
-def _read_target(text: str) -> wire.Message:
+def _read_target(text: str) -> Filed:
     try:
         target = tvm.target.Target(text.replace("-target", "-mtriple"))
     except Exception as error:
@@ -73,13 +92,13 @@ def _parameters(template: Any) -> list[str]:
     return names if getattr(template, "fcustomized", None) else names[1:]  # TOPI's take the config.
 
 
-def knobs_of(name: str, args: list[Any], target: str) -> list[wire.Message]:
+def knobs_of(name: str, args: Sequence[Any], target: str) -> Sequence[Knob]:
     with worker.work_limit(SPACE_SECONDS):
         task = autotvm.task.create(name, frozen(args), target.replace("-target", "-mtriple"))
-        return [dataclasses.asdict(knob) for knob in templates.space_of(task).knobs]
+        return templates.space_of(task).knobs
 
 
-def described(task: Any) -> tuple[wire.Message, list[str]]:
+def described(task: Any) -> tuple[dict[str, Any], list[str]]:
     """A task of the user's process as a run would store it, and the names of its arguments."""
     name, args = user_objects.workload_of(task)
     custom = not templates.is_built_in(task.func)
@@ -97,4 +116,16 @@ def described(task: Any) -> tuple[wire.Message, list[str]]:
     return stored, _parameters(task.func)
 
 
-METHODS: list[Callable[..., Any]] = [decode_lines, read_targets, parameters_of, knobs_of]
+def rebuild_task(name: str, args: Sequence[Any], target: str) -> loops.Explained:
+    if name not in TASK_TABLE:
+        raise UnavailableError(
+            f"TVM has no template called {name}. It may belong to the program that wrote this "
+            "log, and a log holds no code."
+        )
+    with worker.work_limit(EXTRACT_SECONDS), worker.memory_limit():
+        try:
+            task = autotvm.task.create(name, frozen(args), target)
+        except Exception as error:
+            problem = f"Today's {name} does not take this workload. {wire.cause(error)}"
+            raise UnavailableError(problem) from None
+        return loops.explained(task)

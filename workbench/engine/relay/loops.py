@@ -3,16 +3,17 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypedDict
 from unittest import mock
 
 import tvm
 from tvm import te
 from tvm.autotvm.task import space as entities
 
-from workbench.engine import wire
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relay import footprint, templates
+from workbench.kernels.tiling import Tiling
 from workbench.space import Knob
 from workbench.space.knob import level_names
 
@@ -57,7 +58,7 @@ def _watching_knobs() -> Iterator[dict[int, tuple[te.Stage, list[Any]]]]:
         yield applied
 
 
-def explained_knobs(task: Any) -> list[wire.Message]:
+def explained_knobs(task: Any) -> tuple[Knob, ...]:
     """The task's knobs, with the names of their parts wherever its template shows them."""
     config = task.config_space.get(task.config_space.get_next_index(0) or 0)
     # A template that fails on this config has still applied some knobs.
@@ -80,11 +81,20 @@ def explained_knobs(task: Any) -> list[wire.Message]:
         reduces = loops[0].iter_type == tvm.tir.IterVar.CommReduce
         return dataclasses.replace(knob, parts=level_names(roles), reduces=reduces)
 
-    return [dataclasses.asdict(explained(knob)) for knob in templates.space_of(task).knobs]
+    return tuple(map(explained, templates.space_of(task).knobs))
 
 
-def tiling(schedule: te.Schedule, main: int | None) -> wire.Message | None:
-    """The loops that store the heaviest sum, on a GPU that of the main kernel, as a `Tiling`."""
+class Explained(TypedDict):
+    spec: TaskSpec
+    knobs: Sequence[Knob]
+
+
+def explained(task: Any) -> Explained:
+    return Explained(spec=templates.describe(task), knobs=explained_knobs(task))
+
+
+def tiling(schedule: te.Schedule, main: int | None) -> Tiling | None:
+    """The loops that store the heaviest sum, on a GPU that of the main kernel."""
     schedule = schedule.normalize()
     computed = [s for s in footprint.generated(schedule) if isinstance(s.op, te.ComputeOp)]
     if main is not None:
@@ -102,7 +112,7 @@ def tiling(schedule: te.Schedule, main: int | None) -> wire.Message | None:
     def place(axis: tvm.tir.IterVar) -> int:
         return next(i for i, known in enumerate(axes) if known.same_as(axis))
 
-    steps = []
+    steps: list[Any] = []
     for relation in stage.relations:
         if isinstance(relation, te.schedule.Split):
             steps.append(("split", *map(place, (relation.parent, relation.outer, relation.inner))))
@@ -112,11 +122,11 @@ def tiling(schedule: te.Schedule, main: int | None) -> wire.Message | None:
             if not any(relation.rebased.same_as(known) for known in axes):
                 axes.append(relation.rebased)
             steps.append(("same", *map(place, (relation.parent, *[relation.rebased] * 2))))
-    return {
-        "tensor": str(stage.op.name),
-        "axes": [(axis.var.name, place(axis)) for axis in stage.op.axis],
-        "extents": [footprint.extent(bounds, axis) for axis in axes],
-        "steps": steps,
-        "lanes": lanes,
-        "leaves": [(place(axis), _role(stage, axis)) for axis in stage.leaf_iter_vars],
-    }
+    return Tiling(
+        tensor=str(stage.op.name),
+        axes=tuple((axis.var.name, place(axis)) for axis in stage.op.axis),
+        extents=tuple(footprint.extent(bounds, axis) for axis in axes),
+        steps=tuple(steps),
+        lanes=lanes,
+        leaves=tuple((place(axis), _role(stage, axis)) for axis in stage.leaf_iter_vars),
+    )

@@ -10,9 +10,9 @@ from tvm import autotvm
 from tvm.autotvm.measure.measure import Builder, Runner
 
 from workbench.engine.measurer import Measurer
+from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import templates
-from workbench.engine.wire import Message
 
 
 class Result(autotvm.MeasureResult):
@@ -42,7 +42,7 @@ class PoolBuilder(Builder):
         super().__init__(timeout, n_parallel)
         self.n_parallel: int
         self._open_measurer = open_measurer
-        self._described: Message = {}
+        self._described: TaskSpec = {}
         self.measurer: Measurer
 
     def set_task(self, task: Any, build_kwargs: Any = None) -> None:
@@ -55,7 +55,7 @@ class PoolBuilder(Builder):
         return [self._measure(trial.config) for trial in measure_inputs]
 
     def _measure(self, entity: Any) -> "Future[Outcome]":
-        config = templates.config_of(entity).to_dict()
+        config = templates.config_of(entity)
         return self.measurer.measure(self._described, config, build_seconds=self.timeout)
 
 
@@ -69,7 +69,9 @@ class PoolRunner(Runner):
         return [to_result(future.result()) for future in build_results]
 
 
-def owning(open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: float) -> Message:
+def owning(
+    open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: float
+) -> dict[str, Any]:
     """A measure option whose workers last until its next task, or until it is dropped."""
     held: list[Measurer] = []
 
@@ -84,5 +86,5 @@ def owning(open_measurer: Callable[[Any], Measurer], n_parallel: int, timeout: f
 
     builder = PoolBuilder(reopen, n_parallel, timeout)
     weakref.finalize(builder, release).atexit = False
-    option: Message = autotvm.measure_option(builder, PoolRunner())
+    option: dict[str, Any] = autotvm.measure_option(builder, PoolRunner())
     return option

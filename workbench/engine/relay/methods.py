@@ -1,14 +1,12 @@
 """Everything that a worker of this engine can be asked to do. The fork server imports this."""
 
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import tvm
 from tvm import autotvm
 
-from workbench.engine import wire
+from workbench.engine.messages import About, Engine
 from workbench.engine.relay import (
     bounds,
     cuda_backend,
@@ -18,8 +16,6 @@ from workbench.engine.relay import (
     kernel_texts,
     libraries,
     log_lookups,
-    logs,
-    models,
     object_files,
     op_builds,
     opencl_backend,
@@ -32,17 +28,8 @@ from workbench.engine.relay import (
     valid_configs,
 )
 from workbench.engine.relay.ansor import tasks as ansor_tasks
+from workbench.engine.relay.models import layer_search, layers, model_import, whole
 from workbench.engine.relay.remote import device_report, guest_runner
-
-
-def about() -> wire.Message:
-    folder = str(Path(tvm.__file__).parent)
-    return {"tvm": tvm.__version__, "folder": folder, "native_cuda": cuda_backend.is_native()}
-
-
-def prepare_cuda() -> None:
-    cuda_backend.enable()
-
 
 setup.apply()
 opencl_backend.avoid_keywords()
@@ -51,36 +38,56 @@ autotvm.GLOBAL_SCOPE.silent = True
 with contextlib.suppress(ValueError, tvm.TVMError):
     tvm.target.Target("llvm -no-such-option=1")
 
-_FUNCTIONS: list[Callable[..., Any]] = [
-    about,
-    prepare_cuda,
-    extraction.extract,
-    kernel_texts.read_kernel,
-    kernel_texts.compile_cuda,
-    valid_configs.nearest_valid,
-    kernel_builds.build_kernel,
-    op_builds.build_op,
-    own_tasks.task_of_function,
-    own_checks.write_example,
-    own_checks.compute_differs_from_reference,
-    own_checks.build_own,
-    own_checks.run_own,
-    ansor_tasks.ansor_task_of_op,
-    ansor_tasks.ansor_compute_of_op,
-    runner.open_device,
-    runner.run_kernel,
-    runner.run_op,
-    device_report.ask_device,
-    guest_runner.await_turn,
-    tuners.tune,
-    tvm_targets.about_targets,
-    tvm_targets.parse_target,
-    object_files.write_objects,
-    *models.METHODS,
-    *bounds.METHODS,
-    *form_outputs.METHODS,
-    *logs.METHODS,
-    *log_lookups.METHODS,
-    *libraries.METHODS,
-]
-METHODS = {function.__name__: function for function in _FUNCTIONS}
+
+class Methods(Engine):
+    tune = staticmethod(tuners.tune)
+    build_kernel = staticmethod(kernel_builds.build_kernel)
+    build_op = staticmethod(op_builds.build_op)
+    open_device = staticmethod(runner.open_device)
+    run_kernel = staticmethod(runner.run_kernel)
+    run_op = staticmethod(runner.run_op)
+    read_kernel = staticmethod(kernel_texts.read_kernel)
+    nearest_valid = staticmethod(valid_configs.nearest_valid)
+    write_objects = staticmethod(object_files.write_objects)
+    write_library = staticmethod(libraries.write_library)
+    runtime_files = staticmethod(libraries.runtime_files)
+    extract = staticmethod(extraction.extract)
+    compile_cuda = staticmethod(kernel_texts.compile_cuda)
+    task_of_function = staticmethod(own_tasks.task_of_function)
+    write_example = staticmethod(own_checks.write_example)
+    compute_differs_from_reference = staticmethod(own_checks.compute_differs_from_reference)
+    ansor_task_of_op = staticmethod(ansor_tasks.ansor_task_of_op)
+    ansor_compute_of_op = staticmethod(ansor_tasks.ansor_compute_of_op)
+    ask_device = staticmethod(device_report.ask_device)
+    await_turn = staticmethod(guest_runner.await_turn)
+    about_targets = staticmethod(tvm_targets.about_targets)
+    parse_target = staticmethod(tvm_targets.parse_target)
+    onnx_versions = staticmethod(model_import.onnx_versions)
+    inspect_onnx = staticmethod(model_import.inspect_onnx)
+    import_onnx = staticmethod(model_import.import_onnx)
+    import_relay = staticmethod(model_import.import_relay)
+    model_layers = staticmethod(layers.model_layers)
+    tune_model = staticmethod(layer_search.tune_model)
+    build_model = staticmethod(whole.build_model)
+    outputs_by_reference = staticmethod(whole.outputs_by_reference)
+    outputs_on_cpu = staticmethod(whole.outputs_on_cpu)
+    run_model = staticmethod(whole.run_model)
+    time_in_turn = staticmethod(whole.time_in_turn)
+    check_bounds = staticmethod(bounds.check_bounds)
+    evaluate_function = staticmethod(form_outputs.evaluate_function)
+    evaluate_op = staticmethod(form_outputs.evaluate_op)
+    differences = staticmethod(form_outputs.differences)
+    rebuild_task = staticmethod(log_lookups.rebuild_task)
+    decode_lines = staticmethod(log_lookups.decode_lines)
+    read_targets = staticmethod(log_lookups.read_targets)
+    parameters_of = staticmethod(log_lookups.parameters_of)
+    knobs_of = staticmethod(log_lookups.knobs_of)
+
+    @staticmethod
+    def about() -> About:
+        folder = str(Path(tvm.__file__).parent)
+        return About(tvm=tvm.__version__, folder=folder, native_cuda=cuda_backend.is_native())
+
+    @staticmethod
+    def prepare_cuda() -> None:
+        cuda_backend.enable()

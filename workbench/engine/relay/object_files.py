@@ -13,6 +13,7 @@ from tvm.relay.backend import te_compiler
 from workbench import ops
 from workbench.cuda import compiler
 from workbench.engine import wire, worker
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relay import (
     cuda_backend,
     extraction,
@@ -24,6 +25,8 @@ from workbench.engine.relay import (
 )
 from workbench.engine.relay.ansor import states
 from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
+from workbench.ops.registry import Packed
+from workbench.space import Config
 
 
 class Built(NamedTuple):
@@ -33,7 +36,7 @@ class Built(NamedTuple):
 
 
 def write_objects(
-    task: wire.Message, config: wire.Message | None, op: wire.Message | None, folder: str
+    task: TaskSpec, config: Config | None, op: Packed | None, folder: str
 ) -> list[str]:
     path = Path(folder, "kernel.o")
     with worker.work_limit(worker.patient_seconds(task["flop"])):
@@ -42,9 +45,9 @@ def write_objects(
 
 
 def build(
-    task: wire.Message,
-    config: wire.Message | None,
-    op: wire.Message | None,
+    task: TaskSpec,
+    config: Config | None,
+    op: Packed | None,
     instruments: Sequence[Any] = (),
 ) -> Built:
     """With an op, the graph module that `relay.build` makes; with none, the template's function."""
@@ -70,14 +73,12 @@ def build(
     return Built(module, made, factory)
 
 
-def _is_relays_choice(task: wire.Message, config: wire.Message | None) -> bool:
+def _is_relays_choice(task: TaskSpec, config: Config | None) -> bool:
     """An untuned export is of a plain `relay.build`, whichever template that takes."""
     return config is None and "implementation" in task
 
 
-def _whole_op(
-    task: wire.Message, config: wire.Message | None, op: ops.Op, instruments: Sequence[Any]
-) -> Any:
+def _whole_op(task: TaskSpec, config: Config | None, op: ops.Op, instruments: Sequence[Any]) -> Any:
     """With the passes of the build that a run checks, and so with the same kernels."""
     module, target = extraction.relay_module(op), tvm.target.Target(task["target"])
     instruments = [prepared_weights.KeptApart(), *instruments]
@@ -85,7 +86,7 @@ def _whole_op(
     if "ansor" in task:
         with states.in_relay(task, config, instruments):
             return relay.build(module, target)
-    chosen: Any = op_builds.with_config(task, config) if config else _untuned(task)
+    chosen: Any = op_builds.with_config(task, config) if config is not None else _untuned(task)
     if _is_relays_choice(task, config):
         chosen = op_builds.with_implementation(task["implementation"])
     with chosen, tvm.transform.PassContext(3, instruments=instruments):
@@ -93,7 +94,7 @@ def _whole_op(
 
 
 @contextlib.contextmanager
-def _untuned(task: wire.Message) -> Iterator[None]:
+def _untuned(task: TaskSpec) -> Iterator[None]:
     """Has Relay take the implementation that uses this task's template, and not its favourite."""
     valid, found = te_compiler.get_valid_implementations, []
 
@@ -113,7 +114,7 @@ def _untuned(task: wire.Message) -> Iterator[None]:
 
 
 def _template(
-    task: wire.Message, config: wire.Message | None, instruments: Sequence[Any]
+    task: TaskSpec, config: Config | None, instruments: Sequence[Any]
 ) -> tvm.runtime.Module:
     with tvm.target.Target(task["target"]) as target:
         plan, tensors = schedules.whole(task, config)

@@ -1,6 +1,7 @@
 """Builds a whole op as a user would, with `relay.build`."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,22 @@ from tvm import autotvm, relay
 from tvm.relay.backend import te_compiler
 
 from workbench import ops
-from workbench.engine import wire, worker
-from workbench.engine.outcome import build_failure
-from workbench.engine.relay import extraction, kernel_builds, module_files, our_templates, templates
+from workbench.engine import worker
+from workbench.engine.messages import Built, TaskSpec
+from workbench.engine.outcome import Outcome, build_failure
+from workbench.engine.relay import (
+    extraction,
+    kernel_builds,
+    module_files,
+    our_templates,
+    own_checks,
+    templates,
+)
 from workbench.engine.relay.ansor import states
 from workbench.errors import EngineError
 from workbench.ops import comparison, probes
+from workbench.ops.registry import Packed
+from workbench.space import Config
 
 
 class _OneRecord(autotvm.task.ApplyHistoryBest):
@@ -40,7 +51,7 @@ class _OneRecord(autotvm.task.ApplyHistoryBest):
 
 
 @contextlib.contextmanager
-def with_config(task: wire.Message, config: wire.Message) -> Iterator[None]:
+def with_config(task: TaskSpec, config: Config) -> Iterator[None]:
     with _OneRecord(templates.restore(task), templates.entity_of(task, config)) as history:
         yield
     if not history.used:
@@ -61,20 +72,26 @@ def with_implementation(name: str | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _applying(task: wire.Message, config: wire.Message | None) -> Iterator[None]:
+def _applying(task: TaskSpec, config: Config | None) -> Iterator[None]:
     if "ansor" in task:
         with states.in_relay(task, config):
             yield
         return
-    chosen = with_config(task, config) if config else with_implementation(task["implementation"])
+    chosen = (
+        with_config(task, config)
+        if config is not None
+        else with_implementation(task["implementation"])
+    )
     with chosen, tvm.transform.PassContext(opt_level=3):
         yield
 
 
 def build_op(
-    task: wire.Message, config: wire.Message | None, op: wire.Message, folder: str, seconds: float
-) -> wire.Message:
+    task: TaskSpec, config: Config | None, op: Packed | None, folder: str, seconds: float
+) -> Built | Outcome:
     """With a config, under a log that holds it. With none, untuned, as `task["implementation"]`."""
+    if op is None:
+        return own_checks.build_own(task, config, folder, seconds)
     whole, target = ops.unpack(op), tvm.target.Target(task["target"])
     fed = list(whole.inputs)[: 1 if task.get("constant_weights", True) else None]
     try:
@@ -88,15 +105,17 @@ def build_op(
             params = {name: value for name, value in values if name not in fed}
             te_compiler.get().clear()
             built = relay.build(extraction.relay_module(whole), target, params=params)
-        constants = Path(folder, "constants.params")
-        tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
-        library = module_files.export(built.get_lib(), Path(folder, "op"))
+        return saved(built, folder, inputs=fed, runs=probes.most_runs(whole))
     except Exception as error:
         return build_failure(error)
-    return {
-        "library": library,
-        "graph": built.get_graph_json(),
-        "constants": str(constants),
-        "inputs": fed,
-        "runs": probes.most_runs(whole),
-    }
+
+
+def saved(factory: Any, folder: str, **more: Any) -> Built:
+    """What `relay.build` returned, as files."""
+    constants, graph = str(Path(folder, "constants.params")), factory.get_graph_json()
+    tvm.runtime.save_param_dict_to_file(factory.get_params(), constants)
+    library = module_files.export(factory.get_lib(), Path(folder, "library"))
+    tensors = list(
+        zip(*(json.loads(graph)["attrs"][n][1] for n in ("shape", "dltype")), strict=True)
+    )
+    return Built(libraries=[library], tensors=tensors, graph=graph, constants=constants, **more)

@@ -6,7 +6,7 @@ from functools import cache
 
 import tvm
 
-from workbench.engine.relay import children, setup
+from workbench.engine.relay import setup
 from workbench.engine.relay.bridge import opencl as bridge
 from workbench.targets import host
 
@@ -51,7 +51,7 @@ def enable_with_children() -> None:
     setup.apply()
     avoid_keywords()
     if not is_native():
-        children.start_with(_enable_in_child)
+        setup.start_children_with(_enable_in_child)
 
 
 def _enable_in_child() -> None:

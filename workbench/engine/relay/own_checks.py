@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import tvm
 
-from workbench.engine import arrays, wire, worker
+from workbench.engine import client, opened, worker
 from workbench.engine.measurements import failure
+from workbench.engine.messages import Built, BuiltOwn, TaskSpec
 from workbench.engine.opened import Call, Opened
 from workbench.engine.outcome import Outcome, State, build_failure
 from workbench.engine.relay import (
@@ -20,13 +21,13 @@ from workbench.engine.relay import (
     kernel_builds,
     module_files,
     own_probes,
-    runner,
     schedules,
 )
-from workbench.errors import InvalidConfigError
+from workbench.errors import InvalidConfigError, UnavailableError
+from workbench.space import Config
 
 
-def write_example(task: wire.Message, config: wire.Message | None, scratch: str) -> str:
+def write_example(task: TaskSpec, config: Config | None, scratch: str) -> str:
     """The file of the inputs and the expected outputs. It is kept for the run's later checks.
 
     A template's compute is taken from its untuned config, so that a knob which changes the result
@@ -55,7 +56,7 @@ def write_example(task: wire.Message, config: wire.Message | None, scratch: str)
     return str(partial.replace(file))
 
 
-def compute_differs_from_reference(task: wire.Message, seconds: float) -> bool:
+def compute_differs_from_reference(task: TaskSpec, seconds: float) -> bool:
     with worker.work_limit(seconds), tempfile.TemporaryDirectory() as folder:
         tensors = schedules.whole(task, None)[1]
         return evaluate(tensors, task["reference"], str(Path(folder, "example"))) is not None
@@ -80,8 +81,12 @@ def _layout(tensors: list[tvm.te.Tensor]) -> list[tuple[tuple[int, ...], str, bo
 
 
 def build_own(
-    task: wire.Message, config: wire.Message | None, example: str, folder: str, seconds: float
-) -> wire.Message:
+    task: TaskSpec, config: Config | None, folder: str, seconds: float
+) -> Built | Outcome:
+    try:  # In another worker, so that its death is not taken for the kernel's fault.
+        example = client.relay.write_example(task, config, str(Path(folder).parent))
+    except client.WorkerDiedError as death:
+        raise UnavailableError(f"working out what it should give failed. {death}") from None
     target = tvm.target.Target(task["target"])
     try:
         with worker.work_limit(seconds), kernel_builds.generating(target), target:
@@ -91,26 +96,28 @@ def build_own(
     except Exception as error:
         return build_failure(error)
     whose = "the reference's" if task["reference"] else "the unscheduled compute's"
-    known = {"example": example, "runs": 2 + own_probes.runs(example), "whose": whose}
-    return known | {"library": library, "tensors": _layout(tensors)}
+    layout = _layout(tensors)
+    return BuiltOwn(
+        libraries=[library],
+        tensors=[(list(shape), dtype) for shape, dtype, _ in layout],
+        runs=2 + own_probes.runs(example),
+        example=example,
+        whose=whose,
+        is_input=[is_input for _, _, is_input in layout],
+    )
 
 
-@runner.on_device
-def run_own(bench: Opened, built: wire.Message, seconds: float) -> wire.Message:
-    path, whose = built["example"], built["whose"]
+def run_own(bench: Opened, seconds: float, built: BuiltOwn) -> Outcome:
+    path, whose = built.example, built.whose
     example = formula.Example.load(path)
     try:
-        arguments = [
-            tvm.nd.empty(shape, dtype, bench.handle) for shape, dtype, _ in built["tensors"]
-        ]
-        inputs = [a for a, tensor in zip(arguments, built["tensors"], strict=True) if tensor[2]]
-        outputs = [
-            a for a, tensor in zip(arguments, built["tensors"], strict=True) if not tensor[2]
-        ]
-        call = Call([bench.load(built["library"])], "main", arguments)
+        arguments = [tvm.nd.empty(shape, dtype, bench.handle) for shape, dtype in built.tensors]
+        inputs = [a for a, is_input in zip(arguments, built.is_input, strict=True) if is_input]
+        outputs = [a for a, is_input in zip(arguments, built.is_input, strict=True) if not is_input]
+        call = Call([bench.load(built.libraries[0])], "main", arguments)
 
         def feed(values: Sequence[np.ndarray]) -> None:
-            blanks = (runner.unwritten(one.shape, one.dtype) for one in outputs)
+            blanks = (opened.unwritten(one.shape, one.dtype) for one in outputs)
             for array, value in zip([*inputs, *outputs], [*values, *blanks], strict=True):
                 array.copyfrom(value)
 
@@ -118,15 +125,15 @@ def run_own(bench: Opened, built: wire.Message, seconds: float) -> wire.Message:
             with bench.interlude(seconds):
                 feed(values)
                 bench.run_once(call)
-                return list(map(arrays.to_numpy, outputs))
+                return list(map(opened.to_numpy, outputs))
 
         with bench.aside():
             problem = example.mismatch(run(example.inputs), whose)
             if problem := problem or own_probes.problem(path, example.inputs, run, whose):
-                return Outcome(State.WRONG, problem).to_dict()
+                return Outcome(State.WRONG, problem)
         with bench.alone(seconds):
             feed(example.inputs)  # A GPU is faster on zeros.
             took = bench.time(call, "op", None)
     except Exception as error:
         return failure(error)
-    return Outcome(State.OK, timing=took).to_dict()
+    return Outcome(State.OK, timing=took)

@@ -20,7 +20,7 @@ from workbench.engine.relay import functions
 from workbench.engine.relay.formula import Compute
 from workbench.engine.relay.rounding import Reading, Values
 from workbench.errors import CodeError
-from workbench.ops import comparison, floats
+from workbench.ops import comparison, number_types
 
 # What an input holds: its sample; ±1 among zeros; ±1 and ±2; or, outside the sums, 1 to 4.
 KEPT, DEALT, FULL, OFFSET = "kept", "dealt", "full", "offset"
@@ -29,7 +29,9 @@ _PEAKS = 32  # How many of those one round has.
 _ROUNDS, _WORK = (64, 4096), 2e10  # Each round costs a reference, so their number has limits.
 _PASSES, _SPARE_RUNS, _SPARE_WORK = 8, 64, 2e8  # A misplaced value may equal the right one.
 _VALUE_WORK = 20  # Making and comparing a value, in multiplications.
-_LEAST_NOISE = floats.rounding("float32", 1)  # A reference need not be exact where the compute is.
+_LEAST_NOISE = number_types.rounding(
+    "float32", 1
+)  # A reference need not be exact where the compute is.
 _SUFFIX = ".probes"
 
 
@@ -103,8 +105,8 @@ def _inputs(tensors: Sequence[te.Tensor]) -> list[Any]:
 
 
 def _shows_a_term(values: Values, dtype: str) -> bool:
-    noise = max(values.noise, _LEAST_NOISE * (dtype in floats.BITS))
-    return values.spread * (1.5 * noise + 4.5 * floats.epsilon(dtype) / 2) <= 1
+    noise = max(values.noise, _LEAST_NOISE * (dtype in number_types.BITS))
+    return values.spread * (1.5 * noise + 4.5 * number_types.epsilon(dtype) / 2) <= 1
 
 
 def plan(tensors: Sequence[te.Tensor]) -> Plan | None:
@@ -127,7 +129,7 @@ def plan(tensors: Sequence[te.Tensor]) -> Plan | None:
     cheap = max(1, min(counts[-1], _SPARE_RUNS, int(_WORK / work)))
     rounds = next(filter(is_sharp, counts), cheap)
     first, *others = _inputs(tensors)
-    if plain.overflows and not others and roles[first] == FULL and first.dtype in floats.BITS:
+    if plain.overflows and not others and roles[first] == FULL and first.dtype in number_types.BITS:
         roles, background = {first: DEALT}, _FAINT
         rounds = min(most, -(-max(functions.shape_of(first.output(0)), default=1) // _PEAKS))
     reading = _read(tensors, roles, rounds, background)
@@ -223,10 +225,12 @@ def difference(path: str, other: str, dtypes: Sequence[str], whose: str) -> str 
 
 
 def _allowed(dtype: str, expected: np.ndarray, noise: float, typical: float) -> np.ndarray | float:
-    if dtype not in floats.BITS:
+    if dtype not in number_types.BITS:
         return 0.0
     sizes = np.abs(expected)
     summing = max(noise, _LEAST_NOISE) * np.maximum(sizes / 4, typical)
     # Where it is inexact, the reference may have been rounded too, and the other way.
-    allowed: np.ndarray = summing + (1 + (noise > 0)) * floats.half_step(dtype, sizes + summing)
+    allowed: np.ndarray = summing + (1 + (noise > 0)) * number_types.half_step(
+        dtype, sizes + summing
+    )
     return allowed

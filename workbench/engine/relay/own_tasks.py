@@ -1,21 +1,33 @@
 """Makes a task of a user's function, once its reads are known not to stray."""
 
 import math
+from typing import TypedDict
 
 import tvm
 from tvm import autotvm
 from tvm.autotvm.task.task import Task, TaskTemplate
 
-from workbench.engine import wire, worker
-from workbench.engine.relay import bounds, formula, functions, large_spaces, loops, templates
+from workbench.engine import worker
+from workbench.engine.relay import bounds, formula, functions, loops, templates
 from workbench.engine.relay.ansor import tasks as ansor_tasks
 from workbench.errors import CodeError
 from workbench.ops import user_code
 from workbench.ops.base import item_bytes
+from workbench.ops.functions import FunctionSpec
 from workbench.space.knob import frozen
 
 
-def task_of_function(function: wire.Message, target: str, ansor: bool) -> wire.Message:
+class Examined(TypedDict, total=False):
+    """It has a `template`, or else what Ansor `sketched`."""
+
+    unknown: list[str]  # Where the check of its bounds stayed open.
+    tensors: list[tuple[tuple[int, ...], str]]
+    moved_bytes: int
+    template: loops.Explained
+    sketched: ansor_tasks.Sketched
+
+
+def task_of_function(function: FunctionSpec, target: str, ansor: bool) -> Examined:
     """`ansor` leaves a template's schedule aside."""
     tensors, schedule = functions.call(function, target)
     with worker.work_limit(functions.SECONDS):
@@ -27,11 +39,11 @@ def task_of_function(function: wire.Message, target: str, ansor: bool) -> wire.M
         with worker.work_limit(10 * functions.SECONDS):
             formula.by_reference(tensors, formula.sample_inputs(tensors), function["reference"])
     sizes = [(functions.shape_of(one), str(one.dtype)) for one in tensors]
-    known = {"unknown": found["unknown"], "tensors": sizes, "moved_bytes": _moved(tensors)}
+    known = Examined(unknown=found["unknown"], tensors=sizes, moved_bytes=_moved(tensors))
     if schedule is not None and not ansor:
-        return known | _template(function, target)
+        return {**known, "template": _template(function, target)}
     compute = ansor_tasks.compute_of(tensors, ansor_tasks.key_of(function), target, False)
-    return known | ansor_tasks.with_space(compute, target)
+    return {**known, "sketched": ansor_tasks.with_space(compute, target)}
 
 
 def _moved(tensors: list[tvm.te.Tensor]) -> int:
@@ -48,7 +60,7 @@ def _moved(tensors: list[tvm.te.Tensor]) -> int:
     return sum(n * item_bytes(str(one.dtype)) for n, one in zip(counts, tensors, strict=True))
 
 
-def _template(function: wire.Message, target: str) -> wire.Message:
+def _template(function: FunctionSpec, target: str) -> loops.Explained:
     name = function["name"]
     task, own = Task(name, frozen(function["args"])), user_code.unpack(function["packed"])
     task.func = own if isinstance(own, TaskTemplate) else TaskTemplate()
@@ -67,12 +79,11 @@ def _template(function: wire.Message, target: str) -> wire.Message:
         defining = "autotvm.get_config().define_split or define_knob"
         raise CodeError("function", f"{name} has no knobs to tune; add one with {defining}")
     task.flop = task.config_space.flop or _flop(schedule)
-    large_spaces.count_exactly(task.config_space)
+    templates.count_exactly(task.config_space)
     with worker.work_limit(functions.SECONDS), worker.memory_limit():  # These call its code too.
         if not len(task.config_space):
             raise CodeError("function", f"the filters of {name} leave it no config")
-        knobs = loops.explained_knobs(task)
-    return {"task": templates.describe(task), "knobs": knobs}
+        return loops.explained(task)
 
 
 def _flop(schedule: tvm.te.Schedule) -> float:

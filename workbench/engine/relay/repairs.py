@@ -2,16 +2,26 @@
 
 import importlib
 import re
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
 from typing import Any
+from unittest import mock
 
 import tvm
-from tvm import autotvm, tir, topi
+from tvm import autotvm, relay, te, tir, topi
+from tvm.autotvm.task.space import ConfigEntity, InstantiationError
+from tvm.autotvm.task.task import TASK_TABLE
 from tvm.contrib import nvcc
+from tvm.driver import _ffi_api as driver
+from tvm.relay.backend import te_compiler
+from tvm.target.codegen import llvm_version_major, target_has_features
+from tvm.target.x86 import get_simd_32bit_lanes
+from tvm.topi.x86 import tensor_intrin
+from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench.cuda import toolkit
-from workbench.engine.relay import bfloat16, groups, integers, winograd_edges
 from workbench.engine.relay.onnx import repairs as onnx_repairs
+from workbench.search import faults
 
 _BUILD_LLVM = "target.build.llvm"
 _WINOGRAD_3D = "conv3d_ncdhw_winograd_without_weight_transform.cuda"
@@ -24,10 +34,10 @@ def apply() -> None:
     _read_every_cuda_architecture()
     _fuse_into_batch_matmul_on_tensor_cores()
     _widen_the_sums_of_nhwc_depthwise()
-    integers.make_exact()
-    bfloat16.make_right()
-    groups.reject_misfits()
-    winograd_edges.guard()
+    _make_integers_exact()
+    _make_bfloat16_right()
+    _reject_misfit_groups()
+    _guard_winograd_edges()
     onnx_repairs.apply()
 
 
@@ -122,3 +132,245 @@ def _widen_the_sums_of_nhwc_depthwise() -> None:
         return compute(*arguments, **named)
 
     topi.nn.depthwise_conv2d_nhwc = with_layout
+
+
+# Makes TVM's grouped convolution for CPUs reject, in words, the configs that it cannot build.
+
+
+def _reject_misfit_groups() -> None:
+    for name in faults.GROUPED:
+        TASK_TABLE[name].fcompute = _checked(TASK_TABLE[name].fcompute)
+
+
+def _checked(compute: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(compute)
+    def checked(*arguments: Any) -> Any:
+        if isinstance(config := autotvm.get_config(), ConfigEntity):
+            tiles = {name: config[name].size for name in ("tile_ic", "tile_oc")}
+            if problem := faults.misfit_group(autotvm.task.serialize_args(arguments), tiles):
+                raise InstantiationError(problem)
+        return compute(*arguments)
+
+    return checked
+
+
+# Keeps the last tiles of TVM's Winograd convolutions from reading past the image.
+# Those tiles overhang where they do not divide the output, and only the test for padding stops
+# their reads. With no padding they take in the next row, the next image, or what lies beyond the
+# tensor. That cancels out of the result unless it is huge or NaN, so a check seldom sees it.
+_OVERHANG = 3  # No tile has more than 4 outputs a side.
+# Each compute, and the axes of its data that are tiled.
+_COMPUTES = {
+    ("arm_cpu.conv2d", "_decl_winograd"): (2, 3),
+    ("mali.conv2d", "_decl_winograd"): (2, 3),
+    ("cuda.conv2d_winograd", "winograd_cuda"): (2, 3),
+    ("cuda.conv2d_nhwc_winograd", "nhwc_winograd_cuda"): (1, 2),
+    ("cuda.conv3d_winograd", "winograd_cuda"): (2, 3, 4),
+    ("cuda.conv3d_winograd", "winograd_without_depth_cuda"): (3, 4),
+}
+
+
+def _guard_winograd_edges() -> None:
+    for (path, name), axes in _COMPUTES.items():
+        module = importlib.import_module(f"tvm.topi.{path}")
+        setattr(module, name, _guarded(getattr(module, name), axes))
+
+
+def _guarded(compute: Callable[..., Any], axes: Sequence[int]) -> Callable[..., Any]:
+    stock = topi.nn.pad
+
+    def pad(data: Any, before: Sequence[Any], after: Sequence[Any], **named: Any) -> Any:
+        """The stage is inlined, so the added zeros take no memory."""
+        widened = [
+            _OVERHANG if axis in axes and int(before[axis]) == int(end) == 0 else end
+            for axis, end in enumerate(after)
+        ]
+        return stock(data, before, widened, **named)
+
+    @wraps(compute)
+    def guarded(*arguments: Any, **named: Any) -> Any:
+        with mock.patch.object(topi.nn, "pad", pad):
+            return compute(*arguments, **named)
+
+    return guarded
+
+
+# Makes TVM 0.19's bfloat16 kernels right, in the workers and in a user's own builds.
+_LAST_PHASE = 3
+# Winograd's transforms lose too much of 8 bits, and these tensor cores multiply in float16.
+_UNFIT = ("winograd", "tensorcore")
+
+
+def _make_bfloat16_right() -> None:
+    _convert_copies()
+    _withhold_what_rounds()
+
+
+def _convert_copies() -> None:
+    """TVM keeps inner bfloat16 buffers as float32, and copies the bits into them as if integers.
+
+    That is every cache in shared memory. A second run of the same pass converts them properly.
+    """
+    again = tir.transform.BF16ComputeLegalize()
+    to_runtime, build = driver.tir_to_runtime, relay.build_module.BuildModule.build
+
+    def converted_to_runtime(modules: Any, host: Any) -> Any:
+        def converted(module: tvm.IRModule) -> tvm.IRModule:
+            buffers = (one for f in module.functions.values() for one in f.buffer_map.values())
+            return again(module) if any(one.dtype == "bfloat16" for one in buffers) else module
+
+        return to_runtime({target: converted(one) for target, one in modules.items()}, host)
+
+    def converted_build(self: Any, mod: tvm.IRModule, *arguments: Any, **options: Any) -> Any:
+        if "bfloat16" not in mod.astext(show_meta_data=False):
+            return build(self, mod, *arguments, **options)
+        with _with_lowering_pass(again):
+            return build(self, mod, *arguments, **options)
+
+    driver.tir_to_runtime = converted_to_runtime
+    relay.build_module.BuildModule.build = converted_build
+
+
+def _with_lowering_pass(extra: Any) -> Any:
+    now = tvm.transform.PassContext.current()
+    config = {str(name): value for name, value in now.config.items()}
+    config["tir.add_lower_pass"] = [*config.get("tir.add_lower_pass", ()), (_LAST_PHASE, extra)]
+    lists = now.required_pass, now.disabled_pass, now.instruments
+    return tvm.transform.PassContext(int(now.opt_level), *map(list, lists), config)
+
+
+def _withhold_what_rounds() -> None:
+    valid = te_compiler.get_valid_implementations
+
+    def fit(op: Any, attrs: Any, inputs: Any, *others: Any) -> Any:
+        offered = valid(op, attrs, inputs, *others)
+        if not inputs or inputs[0].dtype != "bfloat16":
+            return offered
+        return [one for one in offered if not any(word in one.name for word in _UNFIT)] or offered
+
+    te_compiler.get_valid_implementations = fit
+
+
+# Makes TVM's kernels for 8-bit integers exact over the type's whole range.
+
+# By the 32-bit lanes of a vector: multiplies 16-bit integers, and adds each pair in 32 bits.
+_PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+
+def _make_integers_exact() -> None:
+    # Every x86 template asks for one of these two by name, each time that it is scheduled.
+    tensor_intrin.dot_16x1x16_uint8_int8_int32_skylake = _dot_intrinsic
+    tensor_intrin.dot_16x1x16_uint8_int8_int32_cascadelake = _dot_intrinsic
+    _withhold_winograd()
+    _widen("nn.dense", _fails_in_dense)
+    _widen("nn.conv2d", _fails_in_conv2d)
+
+
+def _x86(name: str, dtype: str, *arguments: tir.PrimExpr) -> tir.PrimExpr:
+    count = tir.const(len(arguments), "uint32")
+    return tir.call_llvm_pure_intrin(dtype, f"llvm.x86.{name}", count, *arguments)
+
+
+def add_dots(sums: tir.PrimExpr, data: tir.PrimExpr, weights: tir.PrimExpr) -> tir.PrimExpr:
+    """On x86, adds to each int32 lane the products of its four uint8 data and four int8 weights.
+
+    TVM does it with pmaddubsw, whose 16-bit sums saturate: 255 × 127 twice is over 32,767.
+    """
+    lanes = tvm.DataType(sums.dtype).lanes
+    if target_has_features("avx512vnni") or (lanes < 16 and target_has_features("avxvnni")):
+        # LLVM 22 takes the factors as bytes, and aborts on the words that TVM gives it.
+        kind = f"int8x{4 * lanes}" if llvm_version_major() >= 22 else sums.dtype
+        factors = tir.reinterpret(kind, data), tir.reinterpret(kind, weights)
+        return _x86(f"avx512.vpdpbusd.{32 * lanes}", sums.dtype, sums, *factors)
+    for shift in (8, 0):  # The even bytes, then the odd ones, each widened to 16 bits.
+        halves = _high_bytes(data, "uint16", shift), _high_bytes(weights, "int16", shift)
+        sums = add_pairs(sums, *halves)
+    return sums
+
+
+def add_pairs(sums: tir.PrimExpr, data: tir.PrimExpr, weights: tir.PrimExpr) -> tir.PrimExpr:
+    """On x86, adds to each int32 lane the products of its two int16 data and two int16 weights."""
+    return sums + _x86(_PMADDWD[tvm.DataType(sums.dtype).lanes], sums.dtype, data, weights)
+
+
+def _high_bytes(vector: tir.PrimExpr, dtype: str, shift: int) -> tir.PrimExpr:
+    kind = tvm.DataType(vector.dtype)
+    lanes = kind.lanes * kind.bits // 16
+    left, right = (tir.Broadcast(tir.const(bits, dtype), lanes) for bits in (shift, 8))
+    return tir.reinterpret(f"{dtype}x{lanes}", vector) << left >> right
+
+
+def _dot_intrinsic() -> Any:
+    """Four uint8 values times four int8 weights for each lane of a vector of int32 sums."""
+    lanes = get_simd_32bit_lanes()
+    data, weights = te.placeholder((4,), "uint8"), te.placeholder((lanes, 4), "int8")
+    k = te.reduce_axis((0, 4), "k")
+    dots = te.compute(
+        (lanes,), lambda i: te.sum(data[k].astype("int32") * weights[i, k].astype("int32"), k)
+    )
+
+    def statements(inputs: list[tir.Buffer], outputs: list[tir.Buffer]) -> tuple[tir.Stmt, ...]:
+        (sums,), zero = outputs, tir.const(0, f"int32x{lanes}")
+        spread = tir.Broadcast(tir.reinterpret("int32", inputs[0].vload([0], "uint8x4")), lanes)
+        packed = inputs[1].vload([0, 0], f"int8x{4 * lanes}")
+        first, later = (
+            add_dots(so_far, spread, packed) for so_far in (zero, sums.vload([0], zero.dtype))
+        )
+        return tuple(sums.vstore([0], value) for value in (first, zero, later))
+
+    rows = [te.var("row"), 1]
+    buffers = {
+        data: tir.decl_buffer(data.shape, data.dtype, strides=[1], offset_factor=1),
+        weights: tir.decl_buffer(weights.shape, weights.dtype, strides=rows, offset_factor=1),
+    }
+    return te.decl_tensor_intrin(
+        dots.op, statements, binds=buffers, default_buffer_params={"offset_factor": 1}
+    )
+
+
+def _withhold_winograd() -> None:
+    """Its transforms need fractions, so no log may choose it for integers."""
+    valid = te_compiler.get_valid_implementations
+
+    def exact(op: Any, attrs: Any, inputs: Any, *others: Any) -> list[Any]:
+        offered = valid(op, attrs, inputs, *others)
+        if "winograd" in op.name:  # The program itself asks for it.
+            return list(offered)
+        return [
+            one for one in offered if "winograd" not in one.name or "int" not in inputs[0].dtype
+        ]
+
+    te_compiler.get_valid_implementations = exact
+
+
+def _fails_in_dense(attrs: Any, data: Any, weight: Any, target: Any) -> bool:
+    is_packed = target.kind.name == "llvm" and check_int8_applicable(data, weight, True)
+    return bool(is_packed and weight.dtype == "uint8")
+
+
+def _fails_in_conv2d(attrs: Any, data: Any, weight: Any, target: Any) -> bool:
+    is_mixed, channels_first = data.dtype != weight.dtype, attrs.data_layout == "NCHW"
+    if target.kind.name == "cuda":
+        return bool(is_mixed and channels_first)
+    if "arm_cpu" in target.keys and attrs.groups == 1:
+        if channels_first:  # Its dot products, from 64 channels after padding, are for int8 alone.
+            return bool(weight.dtype == "uint8" and (is_mixed or weight.shape[1] > 56))
+        return bool(is_mixed and attrs.get_int_tuple("dilation") != (1, 1))
+    return bool(is_mixed and weight.dtype == "uint8")
+
+
+def _widen(name: str, fails: Callable[..., bool]) -> None:
+    """Multiplies in int16 where TVM's template fails on this pair of signed and unsigned bytes."""
+    op = relay.op.get(name)
+    legalize = op.get_attr("FTVMLegalize")
+
+    def widen_or_legalize(attrs: Any, inputs: Any, types: Any) -> Any:
+        data, weight, output = types
+        is_bytes = {data.dtype, weight.dtype} <= {"int8", "uint8"} and output.dtype == "int32"
+        target = tvm.target.Target.current()
+        if is_bytes and target is not None and fails(attrs, data, weight, target):
+            return relay.Call(op, [relay.cast(one, "int16") for one in inputs], attrs)
+        return legalize(attrs, inputs, types)
+
+    op.reset_attr("FTVMLegalize")
+    op.set_attr("FTVMLegalize", widen_or_legalize)

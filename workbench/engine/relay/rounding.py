@@ -13,7 +13,7 @@ import tvm
 from tvm import te, tir
 
 from workbench.engine.relay import functions
-from workbench.ops import floats, probes
+from workbench.ops import number_types, probes
 
 _STEPS = ("floor", "ceil", "round", "trunc", "nearbyint", "fmod")
 _STEEP = ("exp", "exp2", "exp10", "pow", "sinh", "cosh", "sin", "cos", "tan")
@@ -68,7 +68,7 @@ class Reading:
             return self._reduced(body, op)
         if op.num_outputs > 1:
             return self._unknown([self._read(one) for one in op.body], body.dtype)
-        if isinstance(body, tir.Cast) and body.dtype in floats.BITS:
+        if isinstance(body, tir.Cast) and body.dtype in number_types.BITS:
             self._before_cast[op] = self._read(body.value).noise
         found = self._read(body)
         if all(axis.var in found.axes for axis in op.axis if _extent(axis, op) > 1):
@@ -101,14 +101,16 @@ class Reading:
         length = max((size for shape in shapes for size in shape), default=1)
         outputs = [op.output(place) for place in range(op.num_outputs)]
         self.work += length * sum(math.prod(functions.shape_of(one)) for one in outputs)
-        dtype = min((str(one.dtype) for one in outputs), key=lambda name: floats.BITS.get(name, 0))
+        dtype = min(
+            (str(one.dtype) for one in outputs), key=lambda name: number_types.BITS.get(name, 0)
+        )
         found = self._unknown(read, dtype)
         self.overflows = True
-        self.has_ties |= dtype not in floats.BITS
+        self.has_ties |= dtype not in number_types.BITS
         self.terms.append(replace(found, density=min((one.density for one in read), default=1)))
         count = probes.most_terms(length, 1 / self.terms[-1].density)
-        wide = "float32" if dtype in floats.HALVES else dtype
-        noise = max(found.noise, floats.rounding(wide, length))
+        wide = "float32" if dtype in number_types.HALVES else dtype
+        noise = max(found.noise, number_types.rounding(wide, length))
         return replace(found, noise=noise, spread=found.spread * math.sqrt(count), summed=True)
 
     def _read(self, node: Any) -> Values:
@@ -119,8 +121,10 @@ class Reading:
             return self._loaded(node)
         if isinstance(node, tir.Cast):
             value = self._read(node.value)
-            self.has_ties |= node.dtype not in floats.BITS and value.noise > 0
-            is_wider = floats.BITS.get(node.dtype, 0) >= floats.BITS.get(node.value.dtype, 64)
+            self.has_ties |= node.dtype not in number_types.BITS and value.noise > 0
+            is_wider = number_types.BITS.get(node.dtype, 0) >= number_types.BITS.get(
+                node.value.dtype, 64
+            )
             return value if is_wider else _rounded(value, node.dtype)
         if isinstance(node, tir.Select):
             return self._chosen(node.condition, node.true_value, node.false_value)
@@ -155,7 +159,7 @@ class Reading:
         self.hides = True
         self.has_ties |= name in _STEPS and noise > 0
         self.overflows |= name in _STEEP
-        if name in _STEEP and noise >= floats.rounding("float16", 1):
+        if name in _STEEP and noise >= number_types.rounding("float16", 1):
             return replace(found, noise=16 * noise)  # Its error grows with its argument's size.
         return found
 
@@ -173,14 +177,14 @@ class Reading:
             centred = (a.centred or b.centred) and not tvm.ir.structural_equal(node.a, node.b)
             product = replace(both, largest=largest, spread=a.spread * b.spread, centred=centred)
             return _rounded(product, node.dtype)
-        if isinstance(node, tir.Div) and node.dtype in floats.BITS:
+        if isinstance(node, tir.Div) and node.dtype in number_types.BITS:
             return _rounded(replace(both, centred=a.centred), node.dtype)
         self.has_ties |= isinstance(node, _COMPARISONS) and both.noise > 0
         return self._unknown([a, b], node.dtype)
 
     def _unknown(self, parts: Sequence[Values], dtype: str) -> Values:
         found = _joined(parts)
-        self.delicate |= {op for op in found.inputs if op.dtype not in floats.BITS}
+        self.delicate |= {op for op in found.inputs if op.dtype not in number_types.BITS}
         return _rounded(found, dtype)
 
 
@@ -210,9 +214,11 @@ def _either(a: Values, b: Values, largest: float) -> Values:
 
 
 def _rounded(values: Values, dtype: str, terms: float = 1) -> Values:
-    if dtype not in floats.BITS or values.largest <= 2 ** floats.BITS[dtype]:
+    if dtype not in number_types.BITS or values.largest <= 2 ** number_types.BITS[dtype]:
         return values
-    return replace(values, largest=math.inf, noise=max(values.noise, floats.rounding(dtype, terms)))
+    return replace(
+        values, largest=math.inf, noise=max(values.noise, number_types.rounding(dtype, terms))
+    )
 
 
 def _sum(term: Values, count: float, dtype: str) -> Values:

@@ -1,9 +1,13 @@
 """Turns a config into a schedule, by its template or by Ansor's steps."""
 
 import contextlib
-from collections.abc import Callable
+import itertools
+import json
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import tvm
@@ -11,10 +15,12 @@ from tvm import te
 from tvm.autotvm.task.space import InstantiationError
 
 from workbench.engine import wire, worker
-from workbench.engine.relay import footprint, gpu_launches, main_kernel, templates
+from workbench.engine.messages import TaskSpec
+from workbench.engine.relay import footprint, gpu_launches, templates
 from workbench.engine.relay.ansor import states
 from workbench.errors import InvalidConfigError
 from workbench.ops import user_code
+from workbench.space import Config
 
 
 @dataclass
@@ -39,18 +45,18 @@ class Scheduled:
             return tvm.lower(self.schedule, self.tensors, name="main")
 
 
-def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
+def schedule(task: TaskSpec, config: Config | None) -> Scheduled:
     target = tvm.target.Target(task["target"])
     if "ansor" in task:
         entity, (plan, tensors) = None, states.instantiate(task, config)
     else:
-        entity, plan, tensors = _instantiate(task, config) if config else _untuned(task)
+        entity, plan, tensors = _instantiate(task, config) if config is not None else _untuned(task)
     allowed = gpu_launches.limits_of(target)
     try:
         kernels = footprint.kernels(plan) if allowed else []
     except tvm.TVMError as error:
         raise InvalidConfigError(f"TVM cannot work out its loops: {wire.cause(error)}") from None
-    main = main_kernel.place(task, kernels)
+    main = main_kernel(task, kernels)
     needs, problem = footprint.measure(kernels, main, allowed) if allowed else ({}, None)
     if entity is not None and entity.errors:
         problem = f"the template rejects it: {entity.errors[0]}"
@@ -60,7 +66,7 @@ def schedule(task: wire.Message, config: wire.Message | None) -> Scheduled:
     return Scheduled(target, entity, plan, list(tensors), needs, problem, main, explain)
 
 
-def whole(task: wire.Message, config: wire.Message | None) -> tuple[te.Schedule, list[te.Tensor]]:
+def whole(task: TaskSpec, config: Config | None) -> tuple[te.Schedule, list[te.Tensor]]:
     """As it is built for use, with the packing and transforms that tuning leaves out."""
     if "ansor" in task:
         return states.instantiate(task, config)
@@ -68,7 +74,7 @@ def whole(task: wire.Message, config: wire.Message | None) -> tuple[te.Schedule,
     return plan, list(tensors)
 
 
-def _untuned(task: wire.Message) -> tuple[Any, tvm.te.Schedule, Any]:
+def _untuned(task: TaskSpec) -> tuple[Any, tvm.te.Schedule, Any]:
     if task["template"]:
         return _instantiate(task, None)
     # Some of TVM's templates, when untuned, inline the very packing that tuning leaves out.
@@ -86,7 +92,7 @@ def _untuned(task: wire.Message) -> tuple[Any, tvm.te.Schedule, Any]:
 
 
 def _instantiate(
-    task: wire.Message, config: wire.Message | None, tuning: bool = True
+    task: TaskSpec, config: Config | None, tuning: bool = True
 ) -> tuple[Any, tvm.te.Schedule, Any]:
     restored, entity = templates.restore(task), templates.entity_of(task, config)
     with worker.memory_limit(), restored.target, templates.tuning_mode(tuning):
@@ -96,3 +102,53 @@ def _instantiate(
             said = wire.cause(error) if user_code.users_line(error) else error
             raise InvalidConfigError(f"the template rejects it: {said}") from None
     return entity, plan, tensors
+
+
+# Which of a schedule's several GPU kernels the knobs belong to.
+# No figure of a kernel tells: Winograd's transforms can have more threads, more shared memory and
+# more arithmetic than its product. So a few configs are scheduled, to see whose loops change most.
+
+_COMPARED, _MOST_TRIED = 3, 12
+
+
+def main_kernel(task: TaskSpec, kernels: Sequence[footprint.KernelNeeds]) -> int | None:
+    """Ansor's knobs belong to them all, so there it is the one with the longest sum."""
+    if len(kernels) < 2:
+        return 0 if kernels else None
+    changed = {} if "ansor" in task or _is_plain(kernels) else _changed_loops(json.dumps(task))
+
+    def weight(place: int) -> tuple[float, ...]:
+        kernel, figures = kernels[place], kernels[place].figures()
+        tuned = changed.get(str(kernel.root.op.name), 0)
+        stages_tiles = kernel.is_written and figures["shared_bytes"] > 0
+        return tuned, stages_tiles, kernel.sum_terms, figures["shared_bytes"], figures["threads"]
+
+    return max(range(len(kernels)), key=weight)
+
+
+def _is_plain(kernels: Sequence[footprint.KernelNeeds]) -> bool:
+    """Whether one alone has shared memory, and does the most. That spares a second of comparing."""
+    staging = [one for one in kernels if one.static_bytes or one.dynamic_bytes]
+    most = max(one.sum_terms for one in kernels)
+    return len(staging) == 1 and (staging[0].is_written or staging[0].sum_terms == most)
+
+
+@lru_cache(maxsize=16)
+def _changed_loops(task_json: str) -> dict[str, int]:
+    """For each kernel's name, how many of its loops differ between the configs compared."""
+    task, dice = templates.restore_with_space(json.loads(task_json)), random.Random(0)
+    outlines: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+    compared = 0
+    for _ in range(_MOST_TRIED):
+        # A template may refuse any config.
+        with contextlib.suppress(Exception), task.target, templates.tuning_mode():
+            config = task.config_space.get(dice.randrange(task.config_space.range_length))
+            for kernel in footprint.kernels(task.instantiate(config)[0]):
+                outlines[str(kernel.root.op.name)].append(kernel.outline)
+            compared += 1
+        if compared == _COMPARED:
+            break
+    return {
+        name: sum(len(set(lengths)) > 1 for lengths in itertools.zip_longest(*seen))
+        for name, seen in outlines.items()
+    }

@@ -1,8 +1,12 @@
 """What the workbench adds to TVM in a process: its repairs, then its own templates."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
-from workbench.engine.relay import children, our_templates, repairs
+from tvm.contrib import popen_pool
+
+from workbench.engine.relay import our_templates, repairs
 
 
 def apply() -> None:
@@ -14,8 +18,24 @@ def apply() -> None:
 def apply_with_children() -> None:
     """Also covers the worker processes that stock builders, runners and RPC servers start."""
     apply()
-    children.start_with(_apply_in_child)
+    start_children_with(_apply_in_child)
 
 
 def _apply_in_child() -> None:
     apply_with_children()
+
+
+# Carries a set-up into the worker processes that stock builders, runners and RPC servers start.
+
+
+def start_children_with(set_up: Callable[[], None]) -> None:
+    """`set_up` crosses by name, so it must be a plain function of a module."""
+    start = popen_pool.PopenWorker._start
+
+    def start_and_set_up(worker: Any) -> None:
+        if worker._proc is None:
+            start(worker)
+            worker.send(set_up)
+            worker.recv()
+
+    popen_pool.PopenWorker._start = start_and_set_up

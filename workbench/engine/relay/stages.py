@@ -8,13 +8,14 @@ from typing import Any
 import tvm
 from tvm import te
 
-from workbench.engine import wire
 from workbench.engine.relay import footprint
+from workbench.kernels import Stage
+from workbench.kernels.stages import Place
 
 _INLINED, _ATTACHED = (2, 3), 4  # Values of a stage's attach_type.
 
 
-def read(schedule: te.Schedule) -> list[wire.Message]:
+def read(schedule: te.Schedule) -> list[Stage]:
     """The stages, each after those that it reads."""
     # Normalising keeps the stages' order, but folds the inlined ones into their readers.
     normal = schedule.normalize()
@@ -32,17 +33,8 @@ def read(schedule: te.Schedule) -> list[wire.Message]:
             if isinstance(stage.op, te.ComputeOp):
                 taken = min(whole, sum(map(_width, outputs)) * _tile(settled, bounds, around))
         reads = (names[tensor.op] for tensor in stage.op.input_tensors if tensor.op in names)
-        found.append(
-            {
-                "name": names[stage.op],
-                "place": place,
-                "at": at,
-                "scope": _scope(stage, around),
-                "bytes": taken,
-                "whole_bytes": whole,
-                "reads": list(dict.fromkeys(reads)),
-            }
-        )
+        sources, scope = tuple(dict.fromkeys(reads)), _scope(stage, around)
+        found.append(Stage(names[stage.op], place, at, scope, taken, whole, sources))
     return found
 
 
@@ -58,7 +50,7 @@ def _names(schedule: te.Schedule) -> dict[Any, str]:
     return names
 
 
-def _place(stage: te.Stage) -> str:
+def _place(stage: te.Stage) -> Place:
     if isinstance(stage.op, te.PlaceholderOp):
         return "input"
     if stage.attach_type in _INLINED:

@@ -6,18 +6,39 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from tvm import autotvm
+from tvm.autotvm.tuner.xgboost_cost_model import XGBoostCostModel
 
 from workbench.engine import clock, search_worker
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import functions, templates
 from workbench.engine.relay.measure_option import batch_size, to_result
 from workbench.engine.search_loop import Entry, Proposal, Searcher
+from workbench.search.encoding import Encoding
+
+
+class _KnobTuner(autotvm.tuner.XGBTuner):
+    """Its knobs' features are worked out here, since a pool would have to pickle the task."""
+
+    def __init__(self, task: Any) -> None:
+        with mock.patch.object(XGBoostCostModel, "_reset_pool"):
+            super().__init__(task, feature_type="knob", loss_type="reg", num_threads=1)
+        model, encoding = self.cost_model, Encoding(templates.space_of(task))
+        model._reset_pool = lambda *_: None
+
+        def features(indices: Sequence[int]) -> Any:
+            places = np.unravel_index(np.array(indices, dtype=int), encoding.sizes, order="F")
+            return np.hstack([t[at] for t, at in zip(encoding.tables, places, strict=True)])
+
+        model._get_feature = features
 
 
 def _xgb_tuner(task: Any) -> Any:
+    if task.func is None:  # It has no loops to take features from.
+        return _KnobTuner(task)
     tuner = autotvm.tuner.XGBTuner(task, loss_type="reg")
     model, features_of = tuner.cost_model, tuner.cost_model._get_feature
 
@@ -45,18 +66,18 @@ def run_in_turn(
     request = search.request
     random.seed(request.seed)
     np.random.seed(request.seed % 2**32)  # noqa: NPY002 - the tuners draw from this generator.
-    deadline = clock.now() + (request.budget["seconds"] or math.inf)
+    deadline = clock.now() + (request.seconds or math.inf)
     size = batch_size(request.builders, search.measurer)
     places = sorted(range(len(tasks)), key=lambda place: len(tasks[place].config_space))
     for done, place in enumerate(places):
         task, part = tasks[place], weights[place] / sum(weights[one] for one in places[done:])
-        left = (request.budget["trials"] or sys.maxsize) - search.sent
-        tried = {trial["index"] for trial in request.earlier if trial["task"] == place}
+        left = (request.trials or sys.maxsize) - search.sent
+        tried = {trial.index for trial in request.earlier if trial.task == place}
         share = min(math.ceil(round(left * part, 6)), len(task.config_space) - len(tried))
         if share and place not in search.dropped:
             until = clock.now() + (deadline - clock.now()) * part
             searcher = _Stock(STOCK[request.tuner](task), size, until)
-            search.run([Entry(place, templates.describe(task), searcher)], share)
+            search.run([Entry(place, request.tasks[place], searcher)], share)
             searcher.close()
 
 
@@ -110,7 +131,7 @@ class _Stock(Searcher):
     def _choose(self) -> None:
         entities = self._tuner.next_batch(self._size)
         proposals = [
-            Proposal(int(entity.index), templates.config_of(entity).to_dict(), predicted)
+            Proposal(int(entity.index), templates.config_of(entity), predicted)
             for entity, predicted in zip(entities, self._predictions(entities), strict=True)
         ]
         self._batch = {one: self._known.get(one.index) for one in proposals}

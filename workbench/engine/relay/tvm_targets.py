@@ -1,5 +1,7 @@
 """Targets, as TVM and LLVM see them."""
 
+from typing import Any
+
 import tvm
 from tvm.target import codegen
 
@@ -9,7 +11,7 @@ from workbench.errors import InputError
 from workbench.targets import Target, named
 
 
-def about_targets() -> wire.Message:
+def about_targets() -> dict[str, Any]:
     """What this TVM and its LLVM know, and what they take this machine for."""
     options_of = tvm.get_global_func("target.ListTargetKindOptionsFromName")
     machines = list(map(str, codegen.llvm_get_targets()))
@@ -30,7 +32,8 @@ def about_targets() -> wire.Message:
     }
 
 
-def parse_target(text: str) -> wire.Message:
+def parse_target(text: str) -> tuple[str, str, list[str]]:
+    """As TVM spells it, its kind, and a processor's features."""
     try:
         target = tvm.target.Target(text)
     except (ValueError, tvm.TVMError) as error:
@@ -42,7 +45,7 @@ def parse_target(text: str) -> wire.Message:
     if target.kind.name == "llvm":
         _check_processor(target)
         features = _features(target)
-    return {"tvm": spelled(target), "kind": target.kind.name, "features": features}
+    return spelled(target), target.kind.name, features
 
 
 def spelled(target: tvm.target.Target) -> str:

@@ -1,5 +1,6 @@
 """Describes the TVM objects that users hand over from their own process."""
 
+import dataclasses
 import json
 from typing import Any, cast
 
@@ -34,7 +35,7 @@ def target_of(task: Any) -> Target:
     )
 
 
-def stored_form(task: Any) -> tuple[wire.Message, str | None]:
+def stored_form(task: Any) -> tuple[dict[str, Any], str | None]:
     """The task as a run stores it, and its pickled template if that is the user's own."""
     described = templates.describe(task)
     custom = described["template"] is not None
@@ -43,7 +44,7 @@ def stored_form(task: Any) -> tuple[wire.Message, str | None]:
         "name": task.name,
         "op": op.to_dict() if op else None,
         "target": target_of(task).to_dict(),
-        "knobs": loops.explained_knobs(task),
+        "knobs": list(map(dataclasses.asdict, loops.explained_knobs(task))),
         "flop": op.flop if op else task.flop,
         "args": described["args"],
         "default": False,

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from workbench.engine import valid_configs, wire
+from workbench.engine import valid_configs
 from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import TaskSpec
 from workbench.engine.relay import gpu_launches, our_templates, schedules, templates
 from workbench.errors import InvalidConfigError
 from workbench.space import Config, Knob, Space
@@ -15,12 +16,10 @@ from workbench.targets import limits
 from workbench.templates.template import Template
 
 
-def nearest_valid(
-    task: wire.Message, knobs: list[wire.Message], index: int, keep: list[str]
-) -> int | None:
-    space = Space(tuple(Knob(**knob) for knob in knobs))
+def nearest_valid(task: TaskSpec, knobs: list[Knob], index: int, keep: list[str]) -> int | None:
+    space = Space(tuple(knobs))
     if "ansor" in task:
-        space = SketchSpace.from_dict(knobs, task["ansor"])
+        space = SketchSpace.of(knobs, task["ansor"])
     elif not task["template"] and (ours := our_templates.template_of(templates.restore(task))):
         return _nearest_allowed(ours, space, index, keep)
     return valid_configs.nearest_valid(task, space, index, keep, partial(_excess, task))
@@ -40,9 +39,9 @@ def _nearest_allowed(template: Template, space: Space, index: int, keep: list[st
     return None
 
 
-def _excess(task: wire.Message, config: Config) -> float | None:
+def _excess(task: TaskSpec, config: Config) -> float | None:
     try:
-        plan = schedules.schedule(task, config.to_dict())
+        plan = schedules.schedule(task, config)
     except InvalidConfigError:
         return 0.0
     if plan.problem:

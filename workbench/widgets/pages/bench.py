@@ -10,7 +10,7 @@ from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.markup import Html, tag
 from workbench.ops import Op
 from workbench.targets import Target
-from workbench.widgets import code, controls, parts, redraws
+from workbench.widgets import code, controls, latest, parts
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
 from workbench.widgets.state import State
@@ -162,7 +162,7 @@ class BenchPage(Page):
         self.job = self.state.bench = job
         idle = threading.Event()
         threading.Thread(target=self._see_through, args=(job, idle), daemon=True).start()
-        redraws.keep_up(idle, self._redraw)
+        latest.keep_up(idle, self._redraw)
 
     def _redraw(self, _ended: bool) -> bool:
         self.state.refresh()

@@ -12,7 +12,7 @@ from workbench.markup import Html, join, tag
 from workbench.runs import Run, reader, summary, verdict
 from workbench.tasks import Task
 from workbench.tuning import races
-from workbench.widgets import code, controls, parts, redraws, starting
+from workbench.widgets import code, controls, latest, parts, starting
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
 from workbench.widgets.state import State
@@ -118,6 +118,7 @@ class ComparePage(Page):
         if race and race.running:
             run = race.runs[-1]
             turn = f"{len(race.runs)} of {len(race.tuners)}, {run.tuner}: {summary.status(run)}"
+            turn = f"{race.job.activity}…" if race.job.activity else turn
             return controls.bar(axis, controls.GAP, turn, controls.button("Stop the race", "stop"))
         tasks = self._entrants
         if not tasks or len(tuners := races.rivals(tasks[0])) == 1:
@@ -194,7 +195,7 @@ class ComparePage(Page):
             state.refresh()
             return state.race is race
 
-        redraws.keep_up(race.job.idle, redraw)
+        latest.keep_up(race.job.idle, redraw)
 
     def _tick(self, key: str, value: str | None) -> None:
         folder, self._said = Path(key), None

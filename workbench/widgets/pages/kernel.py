@@ -5,13 +5,13 @@ from workbench.errors import InputError
 from workbench.kernels import Stage, diff
 from workbench.markup import Html, join, tag
 from workbench.tasks import kernel_reader
-from workbench.widgets import controls, dice, parts
+from workbench.widgets import controls, parts
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.kernel_feed import Arrival
 from workbench.widgets.latest import Latest
 from workbench.widgets.pages import sources
 from workbench.widgets.pages.page import Page
-from workbench.widgets.selection import Selection
+from workbench.widgets.selection import LOOKING, Selection, random_valid
 from workbench.widgets.state import State
 
 _SUFFIXES = {
@@ -160,8 +160,8 @@ class KernelPage(Page):
         if self._choice.take(key, value) or selection is None:
             self.draw()
         elif key == "random":
-            self._say(dice.LOOKING)
-            self._dice.request(lambda: dice.random_valid(selection.task))
+            self._say(LOOKING)
+            self._dice.request(lambda: random_valid(selection.task))
         elif key == "untuned":
             self.state.select(Selection(selection.task))
         elif typed := (value or "").replace(",", "").strip():

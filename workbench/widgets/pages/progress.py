@@ -5,7 +5,7 @@ from typing import Any
 from workbench.charts import outcome_figures, progress_figure
 from workbench.markup import tag
 from workbench.runs import failures
-from workbench.space.conditions import Between
+from workbench.space.region import Between
 from workbench.widgets import code, controls, parts
 from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.pages.page import Page

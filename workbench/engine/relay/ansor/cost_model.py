@@ -1,13 +1,17 @@
 """Ansor's cost model: trees that score each statement, and whose scores add up to a speed."""
 
+import faulthandler
+import os
+import pickle
+import tempfile
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import xgboost
+from tvm.auto_scheduler import feature
 from tvm.auto_scheduler.cost_model import cost_model, xgb_model
 
-from workbench.engine.relay.ansor import features
 from workbench.engine.relay.ansor.states import steps_of
 
 # Stock Ansor ignores its model for 100 trials, and grows deeper trees until they fit exactly.
@@ -68,6 +72,54 @@ class Model(cost_model.PythonBasedModel):
         if len(self._known) > _MOST_KNOWN:
             self._known.clear()
         new = {k: state for k, state in zip(keys, states, strict=True) if k not in self._known}
-        found = features.extract(self._task, list(new.values()), self._processes)
+        found = extract_features(self._task, list(new.values()), self._processes)
         self._known.update(zip(new, found, strict=True))
         return [self._known[key] for key in keys]
+
+
+# Ansor's features of schedules, extracted in forked processes.
+# Where a statement's count of operations does not fit a float exactly, TVM's extractor can read
+# past the end of a vector, and this build of it then aborts. That must cost only one schedule.
+_LEAST_SHARE = 8  # Schedules for each process. A fork costs about as much as two of them.
+
+
+def extract_features(task: Any, states: Sequence[Any], processes: int) -> list[np.ndarray | None]:
+    """A row for each statement; all zeros for an invalid schedule, and None where TVM aborted."""
+    found: list[np.ndarray | None] = [None] * len(states)
+    processes = max(min(processes, len(states) // _LEAST_SHARE), 1)
+    shares = [list(range(first, len(states), processes)) for first in range(processes)]
+    running = [_Child(task, states, share) for share in shares if share]
+    while running:
+        child = running.pop(0)
+        rows = child.result()
+        for place, one in zip(child.places, rows, strict=False):
+            found[place] = one
+        if rest := child.places[len(rows) + 1 :]:
+            running.append(_Child(task, states, rest))
+    return found
+
+
+class _Child:
+    def __init__(self, task: Any, states: Sequence[Any], places: list[int]) -> None:
+        self.places = places
+        self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._pid = os.fork()
+        if not self._pid:
+            try:
+                faulthandler.disable()
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                for place in places:
+                    (rows,) = feature.get_per_store_features_from_states([states[place]], task)
+                    self._file.write(pickle.dumps(np.asarray(rows, np.float32)))
+            finally:
+                os._exit(0)
+
+    def result(self) -> list[np.ndarray]:
+        """As far as it got."""
+        os.waitpid(self._pid, 0)
+        with self._file as file:
+            size, rows = file.seek(0, os.SEEK_END), []
+            file.seek(0)
+            while file.tell() < size:
+                rows.append(pickle.load(file))
+        return rows

@@ -1,59 +1,43 @@
 """Ansor's sampling, evolution and cost model, a small round at a time."""
 
-import queue
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tvm import auto_scheduler
 
+from workbench.engine import rounds
 from workbench.engine.relay.ansor import states
 from workbench.engine.relay.ansor.cost_model import Model
 from workbench.engine.rounds import Choice
-from workbench.engine.wire import Message
+from workbench.engine.search_worker import Search
 from workbench.space import Config
-from workbench.space.region import Region
 from workbench.space.sketch_space import SketchSpace
 
-_LEAST_ROUND = 8
 _POPULATION_A_TRIAL = 6
 _GENERATIONS = 2
 _RANDOM_SHARE = 0.05  # Ansor's own `eps_greedy`.
-_EMPTY_ROUNDS = 4  # In a row, after which the space counts as used up.
 
 
-class Proposer:
+class Proposer(rounds.Proposer):
     """Only its own thread calls TVM, whose parallel loops cannot run two at a time."""
 
     name = "Ansor"
 
-    def __init__(self, task: Message, region: Region, seed: int, builders: int) -> None:
-        assert isinstance(region.whole, SketchSpace)
-        self.round = max(_LEAST_ROUND, 2 * builders)
-        self.results: queue.SimpleQueue[tuple[Config, float | None]] = queue.SimpleQueue()
-        self._task, self._region, self._space = states.restore(task), region, region.whole
-        self._random = random.Random(seed)
-        self._model = Model(self._task, seed, builders)
-        self._seen: set[str] = set()
+    def __init__(self, search: Search) -> None:
+        (task,), request = search.request.tasks, search.request
+        self._space = SketchSpace.of(request.knobs, task["ansor"])
+        super().__init__(search, self._space)
+        self._task = states.restore(task)
+        self._model = Model(self._task, search.fresh_seed, request.builders)
         self._timed: list[tuple[float, Any]] = []
 
-    def rounds(self) -> Iterator[list[Choice]]:
-        empty = 0
-        while empty < _EMPTY_ROUNDS:
-            self._learn()
-            found = self._evolved() if self._model.is_trained else self._sampled()
-            empty = 0 if found else empty + 1
-            yield found
+    def choose(self) -> list[Choice]:
+        return self._evolved() if self._model.is_trained else self._sampled()
 
-    def _learn(self) -> None:
-        tried, times = [], []
-        while not self.results.empty():
-            config, seconds = self.results.get()
-            self._seen.add(repr(config.payload))
-            state = states.state_of(config.payload)
-            tried.append(state)
-            times.append(seconds)
-            self._timed += [(seconds, state)] if seconds else []
+    def learn(self, results: list[tuple[Config, float | None]]) -> None:
+        tried = [states.state_of(config.payload) for config, _ in results]
+        times = [seconds for _, seconds in results]
+        self._timed += [(took, state) for took, state in zip(times, tried, strict=True) if took]
         self._timed.sort(key=lambda timed: timed[0])
         self._model.learn(tried, times)
 
@@ -63,7 +47,7 @@ class Proposer:
             "evolutionary_search_num_iters": _GENERATIONS,
             "sample_init_min_population": fewest,
         }
-        seed = self._random.randrange(1, 2**30)
+        seed = self.random.randrange(1, 2**30)
         return auto_scheduler.SketchPolicy(self._task, self._model, params, seed, 0)
 
     def _sampled(self) -> list[Choice]:
@@ -76,7 +60,7 @@ class Proposer:
         fresh = list(self._policy(population // 2, 4).sample_initial_population())
         parents = [state for _, state in self._timed[: population // 8]]
         best = self._policy(population, 1).evolutionary_search(parents + fresh, population)
-        chance = sum(self._random.random() < _RANDOM_SHARE for _ in range(self.round))
+        chance = sum(self.random.random() < _RANDOM_SHARE for _ in range(self.round))
         chosen = self._new(best, self.round - chance)
         chosen += self._new(fresh, self.round - len(chosen))
         if not chosen:
@@ -91,10 +75,7 @@ class Proposer:
         for state in offered:
             if len(found) >= most:
                 break
-            if (config := self._space.nearest_to(states.steps_of(self._task, state))) is None:
-                continue
-            config = self._space.config(self._region.space.closest(config))
-            if repr(config.payload) not in self._seen:
-                self._seen.add(repr(config.payload))
+            drawn = self._space.nearest_to(states.steps_of(self._task, state))
+            if drawn is not None and (config := self.if_new(drawn)) is not None:
                 found.append(config)
         return found

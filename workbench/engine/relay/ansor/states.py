@@ -12,8 +12,9 @@ from tvm import auto_scheduler, te
 from tvm.auto_scheduler import measure_record
 
 from workbench.engine import wire
+from workbench.engine.messages import TaskSpec
 from workbench.errors import EngineError, InvalidConfigError
-from workbench.space import sketch
+from workbench.space import Config, sketch
 from workbench.space.sketch import Step
 
 VIRTUAL_THREADS = 6  # Its place among the hardware's figures.
@@ -22,7 +23,7 @@ _PLAIN_THREADS = 128
 _NO_RESULT = [[1.0], 0, 0, 0]
 
 
-def restore(task: wire.Message) -> auto_scheduler.SearchTask:
+def restore(task: TaskSpec) -> auto_scheduler.SearchTask:
     own = task["ansor"]
     known = own["dag"], own["key"], tuple(own["hardware"]), own["rewrite"]
     return _restored(task["target"], *known)
@@ -69,8 +70,8 @@ def one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
             yield ["AN", number, 1, sketch.THREAD]
 
 
-def _chosen(task: wire.Message, config: wire.Message | None) -> Any:
-    return state_of(config["payload"] if config else task["ansor"]["plain"])
+def _chosen(task: TaskSpec, config: Config | None) -> Any:
+    return state_of(task["ansor"]["plain"] if config is None else config.payload)
 
 
 @contextlib.contextmanager
@@ -81,7 +82,7 @@ def _replaying() -> Iterator[None]:
         raise InvalidConfigError(f"its steps do not apply: {wire.cause(error)}") from None
 
 
-def instantiate(task: wire.Message, config: wire.Message | None) -> tuple[te.Schedule, Any]:
+def instantiate(task: TaskSpec, config: Config | None) -> tuple[te.Schedule, Any]:
     restored = restore(task)
     with _replaying():
         schedule, tensors = restored.compute_dag.apply_steps_from_state(
@@ -90,7 +91,7 @@ def instantiate(task: wire.Message, config: wire.Message | None) -> tuple[te.Sch
     return schedule, list(tensors)
 
 
-def too_many_virtual_threads(task: wire.Message, count: int) -> str | None:
+def too_many_virtual_threads(task: TaskSpec, count: int) -> str | None:
     """TVM writes the body out once for each, so hundreds would take it minutes."""
     most = task["ansor"]["hardware"][VIRTUAL_THREADS]
     problem = f"{count:,} virtual threads; Ansor allows {most}"
@@ -99,7 +100,7 @@ def too_many_virtual_threads(task: wire.Message, count: int) -> str | None:
     return problem if count > most else None
 
 
-def texts(task: wire.Message, config: wire.Message | None) -> dict[str, str]:
+def texts(task: TaskSpec, config: Config | None) -> dict[str, str]:
     dag, state = restore(task).compute_dag, _chosen(task, config)
     with _replaying():
         loops = str(dag.infer_bound_from_state(state))
@@ -133,7 +134,7 @@ class _OneRecord(auto_scheduler.ApplyHistoryBest):
 
 @contextlib.contextmanager
 def in_relay(
-    task: wire.Message, config: wire.Message | None, instruments: Sequence[Any] = ()
+    task: TaskSpec, config: Config | None, instruments: Sequence[Any] = ()
 ) -> Iterator[None]:
     """Surrounds `relay.build` as a user's own code would."""
     options = {"relay.backend.use_auto_scheduler": True}

@@ -1,11 +1,10 @@
 """Makes an Ansor task of a compute: a user's own, or the one that Relay gives an op."""
 
-import dataclasses
 import hashlib
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import tvm
 from tvm import auto_scheduler, te
@@ -16,6 +15,9 @@ from workbench.engine.relay import extraction, functions, gpu_launches, template
 from workbench.engine.relay.ansor import sketch_reader, states
 from workbench.errors import CodeError, InputError
 from workbench.ops import comparison, registry
+from workbench.ops.functions import FunctionSpec
+from workbench.ops.registry import Packed
+from workbench.space import Knob
 from workbench.targets import host
 
 SECONDS = 120
@@ -32,7 +34,9 @@ def _hardware(target: tvm.target.Target) -> list[int]:
     return [-1, 16, 64, shared, 2**31 - 1, allowed.threads, max(warp // 4, 1), warp]
 
 
-def compute_of(tensors: Sequence[te.Tensor], key: str, target: str, in_relay: bool) -> wire.Message:
+def compute_of(
+    tensors: Sequence[te.Tensor], key: str, target: str, in_relay: bool
+) -> dict[str, Any]:
     """All that a worker needs to build a schedule from its steps."""
     machine = tvm.target.Target(target)
     for op in functions.operations(tensors):
@@ -67,7 +71,12 @@ def _can_rewrite_layout(dag: auto_scheduler.ComputeDAG) -> bool:
     )
 
 
-def with_space(compute: wire.Message, target: str) -> wire.Message:
+class Sketched(TypedDict):
+    compute: dict[str, Any]  # With its sketches.
+    knobs: Sequence[Knob]
+
+
+def with_space(compute: dict[str, Any], target: str) -> Sketched:
     # With no limit on virtual threads, far more samples survive to show their sketch.
     relaxed = list(compute["hardware"])
     relaxed[states.VIRTUAL_THREADS] = 2**30
@@ -77,11 +86,10 @@ def with_space(compute: wire.Message, target: str) -> wire.Message:
             space = sketch_reader.space_of(task)
         except tvm.TVMError as error:
             raise CodeError("function", f"Ansor cannot sketch it: {wire.cause(error)}") from None
-    knobs = [dataclasses.asdict(knob) for knob in space.knobs]
-    return {"ansor": compute, "knobs": knobs, "sketches": space.stored_sketches()}
+    return Sketched(compute=compute | {"sketches": space.stored_sketches()}, knobs=space.knobs)
 
 
-def ansor_compute_of_op(op: wire.Message, target: str) -> wire.Message:
+def ansor_compute_of_op(op: Packed, target: str) -> dict[str, Any]:
     """The heaviest task that stock Ansor extracts from the op, with its weights as constants."""
     whole, machine = ops.unpack(op), tvm.target.Target(target)
     weights = dict(list(zip(whole.inputs, comparison.sample_inputs(whole), strict=True))[1:])
@@ -115,9 +123,9 @@ def _with_inputs_named(dag: str, names: Sequence[str]) -> str:
     return json.dumps(graph)
 
 
-def ansor_task_of_op(op: wire.Message, target: str) -> wire.Message:
+def ansor_task_of_op(op: Packed, target: str) -> Sketched:
     return with_space(ansor_compute_of_op(op, target), target)
 
 
-def key_of(function: wire.Message) -> str:
+def key_of(function: FunctionSpec) -> str:
     return json.dumps([function["name"], *function["args"]])

@@ -2,18 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 from tvm import te
 
-from workbench.engine import wire
 from workbench.engine.relay import functions
 from workbench.engine.relay.bounds import findings
 from workbench.engine.relay.bounds.index_checks import Doubt, Judge, Outside
 from workbench.engine.relay.bounds.reads import Read, reads_of
 from workbench.engine.relay.bounds.terms import Terms
+from workbench.ops.functions import FunctionSpec
 
 SECONDS = 5.0  # Of processor time.
 
@@ -24,7 +24,7 @@ _IN_A_SCAN = "it feeds a scan, which may never ask for the elements that would"
 class _Examination:
     def __init__(self, ops: Sequence[Any], seconds: float) -> None:
         self.reads = 0
-        self.outside: dict[tuple[Any, ...], wire.Message] = {}
+        self.outside: dict[tuple[Any, ...], dict[str, Any]] = {}
         self.unknown: list[str] = []
         self._deadline = time.process_time() + seconds
         scans = [op for op in ops if isinstance(op, te.ScanOp)]
@@ -70,8 +70,14 @@ class _Examination:
         self.unknown += [findings.doubt(stage, read, dims, why) for why, dims in doubts.items()]
 
 
-def examine(tensors: Sequence[te.Tensor], seconds: float = SECONDS) -> wire.Message:
-    """`problems` are certain, and `outside` has each as fields. `unknown` is what stayed open."""
+class Examined(TypedDict):
+    problems: list[str]  # These are certain.
+    outside: list[dict[str, Any]]  # Each of them as fields.
+    unknown: list[str]
+    reads: int
+
+
+def examine(tensors: Sequence[te.Tensor], seconds: float = SECONDS) -> Examined:
     ops = functions.operations(tensors)
     examination = _Examination(ops, seconds)
     with np.errstate(all="ignore"):  # Intervals hold infinities.
@@ -86,8 +92,5 @@ def examine(tensors: Sequence[te.Tensor], seconds: float = SECONDS) -> wire.Mess
     }
 
 
-def check_bounds(function: wire.Message) -> wire.Message:
+def check_bounds(function: FunctionSpec) -> Examined:
     return examine(functions.call(function).tensors)
-
-
-METHODS: list[Callable[..., Any]] = [check_bounds]

@@ -1,12 +1,13 @@
 """Puts what the check found into words."""
 
-from workbench.engine import wire
+from typing import Any
+
 from workbench.engine.relay.bounds.index_checks import value_at
 from workbench.engine.relay.bounds.reads import Read
 from workbench.engine.relay.bounds.search import Point
 
 
-def outside(stage: str, read: Read, dimension: int, point: Point) -> wire.Message:
+def outside(stage: str, read: Read, dimension: int, point: Point) -> dict[str, Any]:
     indices = [value_at(index, point) for index in read.indices]
     size = value_at(read.shape[dimension], point)
     at: dict[str, int] = {}

@@ -4,15 +4,15 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from workbench.engine import worker
 from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import Activity, Request, Start
 from workbench.engine.relay import stock_tuners, tuners
 from workbench.engine.relay.fast_tuner import FastSearcher
 from workbench.engine.search_loop import Entry, Rivalry
-from workbench.engine.search_worker import Request, Search
-from workbench.search import gain, sharing
+from workbench.engine.search_worker import Search
+from workbench.search import sharing
 
 _BORROW_AT = (0, 12, 40, 120)  # A task's trials, at which it looks at what similar layers found.
 _LENDERS = 2
@@ -21,14 +21,14 @@ _LENDERS = 2
 class _Layers(Rivalry):
     """Gives each trial to the layer that is expected to save the model the most."""
 
-    def __init__(self, searchers: Sequence[FastSearcher], stakes: Sequence[gain.Stake]) -> None:
+    def __init__(self, searchers: Sequence[FastSearcher], stakes: Sequence[sharing.Stake]) -> None:
         """Both are by task. The tasks of one layer have the same stake."""
         self._searchers, self._stakes = searchers, stakes
         self._untuned = {stake: stake.seconds for stake in stakes}
         self._borrowed: dict[Entry, int] = defaultdict(int)
 
     def next_turn(self, entries: Sequence[Entry]) -> Entry:
-        teams: dict[gain.Stake, list[Entry]] = defaultdict(list)
+        teams: dict[sharing.Stake, list[Entry]] = defaultdict(list)
         for entry in entries:
             teams[self._stakes[entry.place]].append(entry)
         standings = {stake: [one.standing for one in team] for stake, team in teams.items()}
@@ -58,25 +58,25 @@ class _Layers(Rivalry):
         stake.seconds = min([self._untuned[stake], *team])
 
 
-def tune_model(layers: list[int], counts: list[int], untuned: list[int], **given: Any) -> None:
+def tune_model(request: Request, layers: list[int], counts: list[int], untuned: list[int]) -> None:
     """Gets ready, says so, and starts when the caller sends the layers' untuned times.
 
     `layers` is by task. `counts` and `untuned`, the task that an untuned build uses, are by layer.
     """
-    search = Search(request := Request(**given), RELAY)
+    search = Search(request, RELAY)
     tasks = tuners.restored(request)
     searchers = tuners.fast_searchers(request, tasks) if request.tuner == "fast" else []
-    worker.emit({"kind": "ready"})
-    while (start := next(worker.inbox(), None)) is None:
+    worker.emit(Activity(None, ready=True))
+    while not isinstance(start := next(worker.inbox(), None), Start):
         time.sleep(0.01)
     # A layer that does not work untuned is taken to be as slow as the slowest that does.
-    slowest = max(filter(None, start["untuned"]), default=1.0)
+    slowest = max(filter(None, start.untuned), default=1.0)
     stakes = [
-        gain.Stake(count, seconds or slowest, ceiling=ceiling)
-        for count, seconds, ceiling in zip(counts, start["untuned"], start["ceilings"], strict=True)
+        sharing.Stake(count, seconds or slowest, ceiling=ceiling)
+        for count, seconds, ceiling in zip(counts, start.untuned, start.ceilings, strict=True)
     ]
     if searchers:
-        for place, seconds in zip(untuned, start["untuned"], strict=True):
+        for place, seconds in zip(untuned, start.untuned, strict=True):
             if seconds:
                 searchers[place].know_untuned(seconds)
         rivalry = _Layers(searchers, [stakes[layer] for layer in layers])

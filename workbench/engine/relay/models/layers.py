@@ -4,16 +4,18 @@ AutoTVM's own extraction lowers every operator, and counts none. This asks each 
 """
 
 from collections import Counter
-from typing import Any
+from typing import Any, TypedDict
 
 import tvm
 from tvm import autotvm, relay, te
 from tvm.relay.backend import te_compiler
 from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
+from workbench import ops, wording
 from workbench.engine import wire, worker
 from workbench.engine.relay import extraction, loops, templates
-from workbench.engine.relay.models import calls, scratch_files
+from workbench.engine.relay.models import scratch_files
+from workbench.engine.relay.templates import plain
 from workbench.errors import InputError
 from workbench.ops import Op
 
@@ -86,37 +88,41 @@ def _workloads(call: Any, target: tvm.target.Target) -> tuple[Workloads, Workloa
 
 def _op_with(workloads: Workloads, call: Any, target: tvm.target.Target) -> Op | None:
     """An op can check a layer's kernels only if a build of it asks for the same configs."""
-    if (op := calls.op_of(call)) is None:
+    if (op := op_of(call)) is None:
         return None
     alone = _calls(relay.transform.InferType()(extraction.relay_module(op))["main"])
     return op if [_workloads(one, target)[0] for one in alone] == [workloads] else None
 
 
-def _layer(call: Any, every: Workloads, default: Workloads, target: Any) -> wire.Message:
+class FoundLayer(TypedDict, total=False):
+    op: dict[str, Any] | None
+    description: str
+    tasks: list[tuple[loops.Explained, bool]]  # And whether an untuned build uses it.
+    count: int
+
+
+def _layer(call: Any, every: Workloads, default: Workloads, target: Any) -> FoundLayer:
     op = _op_with(every, call, target)
     tasks = [(autotvm.task.create(*one, target), one in default) for one in every]
     return {
-        "op": op and op.to_dict(),
-        "description": str(op or calls.describe(call)),
-        "tasks": [
-            {**templates.describe(task), "knobs": loops.explained_knobs(task), "default": untuned}
-            for task, untuned in tasks
-        ],
+        "op": op.to_dict() if op else None,
+        "description": str(op or describe(call)),
+        "tasks": [(loops.explained(task), untuned) for task, untuned in tasks],
     }
 
 
-def model_layers(folder: str, name: str, target: str) -> list[wire.Message]:
+def model_layers(folder: str, name: str, target: str) -> list[FoundLayer]:
     module, params = scratch_files.load(folder)
     for_target, at = tvm.target.Target(target), name
     seen: dict[tuple[Any, ...], Workloads] = {}
-    layers: dict[Workloads, wire.Message] = {}
+    layers: dict[Workloads, FoundLayer] = {}
     counts: Counter[Workloads] = Counter()
     # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
     passes = tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"])
     try:
         with worker.work_limit(_SECONDS), passes:
             for call in _fused_calls(relay.optimize(module, for_target, params)[0]["main"]):
-                at = calls.describe(call) if call.args else call.op.name
+                at = describe(call) if call.args else call.op.name
                 parts = call.attrs, *(argument.checked_type for argument in call.args)
                 key = call.op.name, *(tvm.ir.structural_hash(one) for one in parts if one)
                 if key not in seen:
@@ -129,3 +135,38 @@ def model_layers(folder: str, name: str, target: str) -> list[wire.Message]:
             "model", f"TVM cannot build {at} for {target}. {wire.cause(error)}"
         ) from None
     return [layer | {"count": counts[workloads]} for workloads, layer in layers.items()]
+
+
+# The workbench's op for a call in Relay.
+
+
+def _fields(name: str, attrs: Any) -> dict[str, Any]:
+    if name == "dense":
+        return {}
+    if name == "batch_matmul":
+        return {"transpose_a": bool(attrs.transpose_a), "transpose_b": bool(attrs.transpose_b)}
+    own = "output_padding" if name == "conv2d_transpose" else "dilation"
+    shared = {field: plain(attrs[field]) for field in ("strides", "padding", "groups", own)}
+    return shared | {"layout": str(attrs.data_layout), "weight_layout": str(attrs.kernel_layout)}
+
+
+def op_of(call: Any) -> ops.Op | None:
+    name = call.op.name.removeprefix("nn.")
+    if name not in ops.OPS:
+        return None
+    data, weight = (argument.checked_type for argument in call.args)
+    try:
+        return ops.from_dict(
+            {"name": name, "data": plain(data.shape), "weight": plain(weight.shape)}
+            | {"dtype": str(data.dtype), "accumulator": str(call.checked_type.dtype)}
+            | _fields(name, call.attrs)
+        )
+    except InputError:
+        return None
+
+
+def describe(call: Any) -> str:
+    """For a call that no op fits."""
+    kinds = [argument.checked_type for argument in call.args]
+    shapes = " by ".join(wording.shape(plain(kind.shape)) for kind in kinds[:2])
+    return f"{call.op.name.removeprefix('nn.')} {shapes}, {kinds[0].dtype}"

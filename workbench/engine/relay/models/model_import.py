@@ -3,13 +3,14 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import tvm
 from tvm import relay
 
 from workbench import notices
 from workbench.engine import wire, worker
+from workbench.engine.agreement import Fed
 from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.onnx import files, importer, weights
 from workbench.errors import InputError
@@ -18,18 +19,24 @@ ONNX_COPY = "model.onnx"  # For the reference, whatever becomes of the user's fi
 _SECONDS = 900
 
 
+class Findings(TypedDict, total=False):
+    dtypes: list[str]  # Those that its sums of products take.
+    half: bool  # Whether anything is rounded coarsely.
+    digest: str
+
+
 def onnx_versions() -> dict[str, str]:
     return {name: files.package(name).__version__ for name in ("onnx", "onnxruntime")}
 
 
-def inspect_onnx(path: str, name: str) -> wire.Message:
+def inspect_onnx(path: str, name: str) -> tuple[list[Fed], list[str]]:
     """The model's inputs and its weights' files. What needs no sizes to refuse is refused here."""
     model = files.read(path, name)
     importer.check_operators(model, name)
-    return {"inputs": files.inputs(model), "files": weights.paths(model, path)}
+    return files.inputs(model), weights.paths(model, path)
 
 
-def import_onnx(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> wire.Message:
+def import_onnx(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> Findings:
     model = files.read(path, name)
     weights.load(model, path, name)
     files.fix_shapes(model, shapes)
@@ -42,7 +49,7 @@ def import_onnx(path: str, name: str, shapes: dict[str, list[int]], folder: str)
     return _precision(module) | {"digest": hashlib.sha256(whole).hexdigest()}
 
 
-def import_relay(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> wire.Message:
+def import_relay(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> Findings:
     module, params = scratch_files.load(path)
     main = module["main"]
     fixed = {
@@ -58,8 +65,7 @@ def import_relay(path: str, name: str, shapes: dict[str, list[int]], folder: str
     return _precision(module)
 
 
-def _precision(module: tvm.IRModule) -> wire.Message:
-    """The types that its sums of products take, and whether anything is rounded coarsely."""
+def _precision(module: tvm.IRModule) -> Findings:
     summed, made = set(), set()
 
     def look(node: Any) -> None:

@@ -9,7 +9,8 @@ import tvm
 from tvm import relay
 
 from workbench import wording
-from workbench.engine import arrays, wire
+from workbench.engine import opened, wire
+from workbench.engine.agreement import Fed
 from workbench.errors import InputError
 
 _MODULE, _WEIGHTS = "module.json", "weights.params"
@@ -55,7 +56,7 @@ def load(folder: str) -> tuple[tvm.IRModule, dict[str, tvm.nd.NDArray]]:
     return module, {str(name): data for name, data in weights.items()}
 
 
-def adopt(model: Any, params: Mapping[str, Any], folder: str) -> list[wire.Message]:
+def adopt(model: Any, params: Mapping[str, Any], folder: str) -> list[Fed]:
     """Stores a user's own module or function, from their process. Returns its inputs."""
     module = tvm.IRModule({"main": model}) if isinstance(model, relay.Function) else model
     functions = module.functions.items() if isinstance(module, tvm.IRModule) else ()
@@ -92,7 +93,7 @@ def _inlined(function: relay.Function, module: tvm.IRModule, callers: tuple[Any,
     return _rewritten(function.body, Inliner())
 
 
-def _described(var: relay.Var) -> wire.Message:
+def _described(var: relay.Var) -> Fed:
     kind = var.checked_type
     if not isinstance(kind, relay.TensorType):
         raise InputError("model", f"its input {var.name_hint} is not a tensor")
@@ -100,10 +101,10 @@ def _described(var: relay.Var) -> wire.Message:
     return {"name": str(var.name_hint), "dims": dims, "dtype": str(kind.dtype), "rows": None}
 
 
-def _weight(name: str, value: Any, declared: Mapping[str, wire.Message]) -> tvm.nd.NDArray:
+def _weight(name: str, value: Any, declared: Mapping[str, Fed]) -> tvm.nd.NDArray:
     if name not in declared:
         raise InputError("params", wording.unknown("parameter", name, list(declared)[:50]))
-    array = arrays.to_numpy(value) if isinstance(value, tvm.nd.NDArray) else np.asarray(value)
+    array = opened.to_numpy(value) if isinstance(value, tvm.nd.NDArray) else np.asarray(value)
     dims, dtype = declared[name]["dims"], declared[name]["dtype"]
     if (list(array.shape), str(array.dtype)) != (dims, dtype):
         given, wanted = f"{wording.shape(array.shape)} {array.dtype}", wording.shape(dims)

@@ -1,7 +1,6 @@
 """Builds a whole model, runs it, and compares its outputs with a reference's."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,13 @@ import numpy as np
 import tvm
 from tvm import autotvm, relay
 
-from workbench.engine import agreement, wire, worker
+from workbench.engine import agreement, worker
+from workbench.engine.agreement import Fed
 from workbench.engine.measurements import failure
+from workbench.engine.messages import Built
 from workbench.engine.opened import Call, Opened
-from workbench.engine.outcome import Outcome, State, build_failure
-from workbench.engine.relay import kernel_builds, module_files, runner
+from workbench.engine.outcome import Outcome, State, Timing, build_failure
+from workbench.engine.relay import kernel_builds, op_builds, runner
 from workbench.engine.relay.models import model_import, scratch_files
 from workbench.engine.relay.onnx import files, reference
 
@@ -42,7 +43,7 @@ def _outputs(executor: Any) -> list[np.ndarray]:
     return [_widened(one.numpy().view(str(one.dtype))) for one in outputs]
 
 
-def _loaded(built: wire.Message, library: Any, handle: Any, inputs: Sequence[wire.Message]) -> Any:
+def _loaded(built: Built, library: Any, handle: Any, inputs: Sequence[Fed]) -> Any:
     executor = runner.executor_of(built, library, handle)
     for name, values in agreement.sample_inputs(inputs).items():
         if executor.get_input_index(name) >= 0:  # A build drops an input that nothing reads.
@@ -52,7 +53,7 @@ def _loaded(built: wire.Message, library: Any, handle: Any, inputs: Sequence[wir
 
 def build_model(
     source: str, target: str, records: list[str], folder: str, opt_level: int = 3
-) -> wire.Message:
+) -> Built | Outcome:
     """As a user would: `relay.build` under a log with these lines. A failure is an Outcome."""
     for_target = tvm.target.Target(target)
     log = Path(folder, "records.log")
@@ -66,58 +67,51 @@ def build_model(
         ):
             module, params = scratch_files.load(source)
             built = relay.build(module, for_target, params=params)
-        constants = Path(folder, "constants.params")
-        tvm.runtime.save_param_dict_to_file(built.get_params(), str(constants))
-        library = module_files.export(built.get_lib(), Path(folder, "model"))
+        return op_builds.saved(built, folder)
     except Exception as error:
         return build_failure(error)
-    return {"library": library, "graph": built.get_graph_json(), "constants": str(constants)}
 
 
-def outputs_by_reference(name: str, source: str, inputs: list[wire.Message], out: str) -> None:
+def outputs_by_reference(name: str, source: str, inputs: list[Fed], out: str) -> None:
     model = files.package("onnx").load(Path(source, model_import.ONNX_COPY))
     fed = {key: _widened(values) for key, values in agreement.sample_inputs(inputs).items()}
     with worker.work_limit(RUN_SECONDS):
         _save(out, _REFERENCES[name](model, fed))
 
 
-def outputs_on_cpu(built: wire.Message, inputs: list[wire.Message], out: str) -> None:
-    executor = _loaded(built, tvm.runtime.load_module(built["library"]), tvm.cpu(), inputs)
+def outputs_on_cpu(built: Built, inputs: list[Fed], out: str) -> None:
+    executor = _loaded(built, tvm.runtime.load_module(built.libraries[0]), tvm.cpu(), inputs)
     with worker.work_limit(RUN_SECONDS):
         executor.run()
     _save(out, _outputs(executor))
 
 
 @runner.on_device
-def run_model(
-    bench: Opened, built: wire.Message, seconds: float, inputs: list[wire.Message], out: str
-) -> wire.Message:
+def run_model(bench: Opened, seconds: float, built: Built, inputs: list[Fed], out: str) -> Outcome:
     """Times a build, and leaves its outputs in `out`."""
     try:
-        executor = _loaded(built, bench.load(built["library"]), bench.handle, inputs)
+        executor = _loaded(built, bench.load(built.libraries[0]), bench.handle, inputs)
         call = Call([executor.module], "run", [])
         with bench.alone(seconds):
             bench.run_once(call)
             _save(out, _outputs(executor))
-            return Outcome(State.OK, timing=bench.time(call, "model", None)).to_dict()
+            return Outcome(State.OK, timing=bench.time(call, "model", None))
     except Exception as error:
         return failure(error)
 
 
 @runner.on_device
 def time_in_turn(
-    bench: Opened, built: wire.Message, seconds: float, inputs: list[wire.Message]
-) -> wire.Message:
-    """The "builds" take turns, so that a busy moment cannot favour one."""
+    bench: Opened, seconds: float, builds: list[Built], inputs: list[Fed]
+) -> list[Timing] | Outcome:
+    """They take turns, so that a busy moment cannot favour one."""
     try:
         executors = [
-            _loaded(one, bench.load(one["library"]), bench.handle, inputs)
-            for one in built["builds"]
+            _loaded(one, bench.load(one.libraries[0]), bench.handle, inputs) for one in builds
         ]
         calls = [Call([executor.module], "run", []) for executor in executors]
         with bench.alone(seconds):
             rounds = [[bench.time(call, "model", None) for call in calls] for _ in range(_ROUNDS)]
     except Exception as error:
         return failure(error)
-    best = (min(timings, key=lambda one: one.seconds) for timings in zip(*rounds, strict=True))
-    return {"timings": [dataclasses.asdict(timing) for timing in best]}
+    return [min(timings, key=lambda one: one.seconds) for timings in zip(*rounds, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.engine import wire
+from workbench.engine.agreement import Fed
 from workbench.errors import InputError, UnavailableError
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -87,11 +87,10 @@ def _fed(model: Any) -> list[Any]:
     return [one for one in model.graph.input if one.name not in weights]
 
 
-def inputs(model: Any) -> list[wire.Message]:
-    """A dimension is its size, its name, or None. `dims` is None where the rank is unknown."""
+def inputs(model: Any) -> list[Fed]:
     onnx = package("onnx")
     tables = {tensor.name: tensor.dims[0] for tensor in model.graph.initializer if tensor.dims}
-    found = []
+    found: list[Fed] = []
     for one in _fed(model):
         tensor = one.type.tensor_type
         if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
@@ -107,7 +106,7 @@ def inputs(model: Any) -> list[wire.Message]:
                 "name": one.name,
                 "dims": dims if tensor.HasField("shape") else None,
                 "dtype": str(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)),
-                "rows": min(rows, default=None),  # Of the table that it looks up, as token ids do.
+                "rows": min(rows, default=None),
             }
         )
     return found

@@ -11,6 +11,7 @@ from tvm import te, tir
 
 from workbench import notices, wording
 from workbench.engine import wire, worker
+from workbench.engine.messages import DeviceReport
 from workbench.engine.relay import module_files
 from workbench.engine.relay.remote.lease import Lease
 from workbench.engine.relay.remote.session import Session
@@ -26,10 +27,10 @@ _FLAGS = {"cuda": "gpu", "opencl": "opencl", "cpu": "cpu"}
 
 
 def ask_device(
-    remote: wire.Message, kind: str | None, triple: str | None, patience: float
-) -> wire.Message:
+    where: Remote, kind: str | None, triple: str | None, patience: float
+) -> DeviceReport:
     """`kind` and `triple` are the user's, if they named a target. "gpu" is either kind of GPU."""
-    where, started, said = Remote(**remote), time.monotonic(), False
+    started, said = time.monotonic(), False
     lease = Lease(where)
     worker.before_exit(lease.close)
     while True:
@@ -58,7 +59,7 @@ def _still_busy(remote: Remote, seconds: float) -> str:
     )
 
 
-def _proven(session: Session, kind: str | None, triple: str | None) -> wire.Message:
+def _proven(session: Session, kind: str | None, triple: str | None) -> DeviceReport:
     """Once the server has loaded a library of ours, so that no trial will fail on that."""
     try:
         about = describe(session, kind, triple)
@@ -70,7 +71,7 @@ def _proven(session: Session, kind: str | None, triple: str | None) -> wire.Mess
     return about
 
 
-def describe(session: Session, kind: str | None, triple: str | None = None) -> wire.Message:
+def describe(session: Session, kind: str | None, triple: str | None = None) -> DeviceReport:
     if about := session.description():
         if about["kind"] not in _kinds_meant(kind):
             raise InputError(
@@ -84,7 +85,8 @@ def describe(session: Session, kind: str | None, triple: str | None = None) -> w
     if about["kind"] == "cpu":
         return about
     handle = session.rpc.device(about["kind"], about["ordinal"])
-    return about | {
+    return {
+        **about,
         "version": handle.compute_version,
         "threads": handle.max_threads_per_block,
         "shared_bytes": handle.max_shared_memory_per_block,
@@ -99,7 +101,7 @@ def _named(kind: str | None) -> str:
     return f"{_KINDS[kind]} device" if kind in ("cuda", "opencl") else str(kind).upper()
 
 
-def _work_out(session: Session, kind: str | None, triple: str | None) -> wire.Message:
+def _work_out(session: Session, kind: str | None, triple: str | None) -> DeviceReport:
     """What `serve` would say, for one of TVM's own servers."""
     present = (one for one in _kinds_meant(kind) if one == "cpu" or session.rpc.device(one).exist)
     if (found := next(present, None)) is None:
@@ -123,7 +125,7 @@ def _work_out(session: Session, kind: str | None, triple: str | None) -> wire.Me
             memory = session.rpc.device(found).total_global_memory
     elif threads := session.function("runtime.NumThreads"):
         name = f"{name}, {wording.count(threads(), 'thread')}"
-    about = {"kind": found, "ordinal": 0, "name": name, "memory_bytes": memory}
+    about: DeviceReport = {"kind": found, "ordinal": 0, "name": name, "memory_bytes": memory}
     return about | {"processor": processor.tvm, "machine_id": None, "is_processor": found == "cpu"}
 
 

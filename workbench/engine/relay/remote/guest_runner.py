@@ -3,19 +3,19 @@
 import contextlib
 import contextvars
 import json
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import tvm
 
 from workbench import notices
 from workbench.cuda.timer import ColdGraphTimer, GraphTimer
-from workbench.engine import client, timing, wire, worker
-from workbench.engine.opened import Call, Evaluator
+from workbench.engine import client, timing, worker
+from workbench.engine.messages import Absence, DeviceReport, Reached, Visit
+from workbench.engine.opened import Call, Evaluator, Opened
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.relay.devices import RelayDevice
 from workbench.engine.relay.remote import device_report
@@ -28,10 +28,11 @@ from workbench.targets import host
 from workbench.targets.device import Device
 from workbench.targets.remote import Remote
 
-_SLOWEST_BYTES_A_SECOND = 2e6
 _GRACE_SECONDS = 3.0  # For a living server to say that the session's time is up.
 _SILENCE_SECONDS = 8.0
 _GLANCE, _PATIENCE = 0.02, 0.25
+
+Result = TypeVar("Result")
 
 
 class _ServedGraphTimer:
@@ -56,7 +57,7 @@ class _ServedGraphTimer:
 
 
 class _Borrowed(RelayDevice):
-    def __init__(self, device: Device, session: Session, about: wire.Message) -> None:
+    def __init__(self, device: Device, session: Session, about: DeviceReport) -> None:
         self.session = session
         handle = session.rpc.device(device.kind, about["ordinal"])
         name = "workbench.sample_cold" if device.cold_cache else "workbench.sample"
@@ -89,7 +90,7 @@ class _Borrowed(RelayDevice):
     @contextlib.contextmanager
     def alone(self, seconds: float) -> Iterator[None]:
         """The tracker lends the device to nobody else, and the server keeps the time limit."""
-        worker.emit({"running": True})
+        worker.emit(Reached(str(self.session.server), running=True))
         with client.others_paused() if self._is_this_processor else contextlib.nullcontext():
             yield
 
@@ -97,7 +98,7 @@ class _Borrowed(RelayDevice):
 _borrowed: _Borrowed | None = None
 
 
-def _misfit(device: Device, session: Session, servers: dict[str, wire.Message]) -> Wait | None:
+def _misfit(device: Device, session: Session, servers: dict[str, DeviceReport]) -> Wait | None:
     """Another model's times cannot be compared. Raises where the job can have no other."""
     assert device.remote is not None
     if (name := servers[str(session.server)]["name"]) == device.name:
@@ -135,35 +136,25 @@ def _lease(remote: Remote) -> Lease:
     return lease
 
 
-def await_turn(device: wire.Message, built: wire.Message, seconds: float) -> wire.Message:
+def await_turn(visit: Visit) -> None:
     """Returns a little later, or as soon as there is a device."""
-    lease = _lease(Remote(**device["remote"]))
-    return {"ready": lease.ready(_session_seconds(built, seconds), _PATIENCE)}
+    assert visit.device.remote is not None
+    _lease(visit.device.remote).ready(visit.lease_seconds, _PATIENCE)
 
 
-def visit(
-    device: Device,
-    work: Callable[..., wire.Message],
-    built: wire.Message,
-    seconds: float,
-    servers: dict[str, wire.Message],
-    **arguments: Any,
-) -> wire.Message:
-    """The work's reply; or else why it is "waiting", or that the device was "lost" meanwhile.
-
-    `servers` has what those that the job has met said of themselves.
-    """
+def visit(asked: Visit, work: Callable[[Opened], Result]) -> Result | Outcome | Absence:
+    device, servers = asked.device, asked.servers
     assert device.remote is not None
     lease = _lease(device.remote)
-    with lease.use(_session_seconds(built, seconds), _GLANCE) as session:
+    with lease.use(asked.lease_seconds, _GLANCE) as session:
         if session is None:
-            return {"waiting": lease.wait._asdict()}
+            return Absence(*lease.wait)
         limit = worker.time_limit(wall_seconds=session.seconds_left + _GRACE_SECONDS)
         with limit, _telling_of_silence(session):
-            worker.emit({"server": str(session.server)})
+            worker.emit(Reached(str(session.server)))
             if not session.answers():
                 lease.give_back()
-                return {"waiting": lease.wait._asdict()}
+                return Absence(*lease.wait)
             started = time.monotonic()
             try:
                 bench = _opened(device, lease, session, servers)
@@ -171,51 +162,35 @@ def visit(
                 if session.answers():
                     raise
                 lease.give_back()
-                return {"lost": True}
+                return Absence()
             if isinstance(bench, Wait):
                 lease.give_back()
                 time.sleep(_PATIENCE)
-                return {"waiting": bench._asdict()}
-            reply = work(bench, built=built, seconds=seconds, **arguments)
-            if reply.get("state") != State.RUN_ERROR or session.answers():
+                return Absence(*bench)
+            reply = work(bench)
+            failed = isinstance(reply, Outcome) and reply.state is State.RUN_ERROR and reply.reason
+            if not failed or session.answers():
                 return reply
         lease.give_back()
-        if "RPCSessionTimeoutError" in reply["reason"]:
+        if "RPCSessionTimeoutError" in failed:
             took = f"still running after {time.monotonic() - started:.3g} s"
-            return Outcome(State.RUN_TIMEOUT, took).to_dict()
-        if crash := reply["reason"].partition("RPCSessionCrashError: ")[2]:  # From `serve`.
-            return Outcome(State.RUN_ERROR, crash).to_dict()
-        return {"lost": True}
+            return Outcome(State.RUN_TIMEOUT, took)
+        if crash := failed.partition("RPCSessionCrashError: ")[2]:  # From `serve`.
+            return Outcome(State.RUN_ERROR, crash)
+        return Absence()
 
 
 def _opened(
-    device: Device, lease: Lease, session: Session, servers: dict[str, wire.Message]
+    device: Device, lease: Lease, session: Session, servers: dict[str, DeviceReport]
 ) -> _Borrowed | Wait:
     global _borrowed
     if _borrowed is None or _borrowed.session is not session:
         if not (known := (server := str(session.server)) in servers):
             servers[server] = device_report.describe(session, device.kind)
-            worker.emit({"about": servers[server]})
+            worker.emit(Reached(server, servers[server]))
         if misfit := _misfit(device, session, servers):
             return misfit
         _borrowed = _Borrowed(device, session, servers[server])
         if known:
             lease.opening_seconds = time.monotonic() - session.opened
     return _borrowed
-
-
-def _session_seconds(built: wire.Message, seconds: float) -> float:
-    """A check calls the kernel many times, and the limit of one call has room for several."""
-    runs: int = built.get("runs", 1)
-    return seconds * (1 + runs // 16) + runs * _transfer_seconds(built)
-
-
-def _transfer_seconds(built: wire.Message) -> float:
-    """A slow network is no fault of a config's."""
-    if "builds" in built:
-        return sum(map(_transfer_seconds, built["builds"]))
-    if "tensors" in built:
-        shapes = [tensor[0] for tensor in built["tensors"]]
-    else:
-        shapes = json.loads(built["graph"])["attrs"]["shape"][1]
-    return float(4 * sum(map(math.prod, shapes)) / _SLOWEST_BYTES_A_SECOND)

@@ -12,6 +12,7 @@ import tvm
 from tvm import rpc
 
 from workbench.engine import wire
+from workbench.engine.messages import DeviceReport
 from workbench.errors import UnavailableError
 from workbench.rpc.address import Address
 
@@ -41,10 +42,10 @@ class Session:
         except AttributeError:
             return None
 
-    def description(self) -> wire.Message | None:
+    def description(self) -> DeviceReport | None:
         """What `tvm-workbench serve` says of its device. TVM's own servers say nothing."""
         describe = self.function("workbench.describe")
-        return dict(json.loads(describe())) if describe else None
+        return json.loads(describe()) if describe else None
 
     def load(self, path: str) -> tvm.runtime.Module:
         name = f"kernel{next(_numbers)}{Path(path).suffix}"

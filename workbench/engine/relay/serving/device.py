@@ -5,20 +5,21 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import tvm
 from tvm.contrib import cc
 from tvm.target import codegen
 
-from workbench.engine import wire
+from workbench.cuda.timer import GraphTimer, graph_timer
+from workbench.engine.messages import DeviceReport
 from workbench.engine.relay import cuda_backend, opencl_backend
-from workbench.engine.relay.serving import cuda_timer
 from workbench.errors import UnavailableError
 from workbench.targets import host
 
 
-def offer(device: wire.Message) -> Callable[[], None]:
+def offer(device: DeviceReport) -> Callable[[], None]:
     """Returns what a session calls first. `device` has the fields that only the caller knows."""
     if cc.get_cc() is None:
         raise UnavailableError(
@@ -31,8 +32,8 @@ def offer(device: wire.Message) -> Callable[[], None]:
         _show_only(device["ordinal"])
         cuda_backend.enable()
         described["ordinal"] = 0
-        functions["sample"] = partial(cuda_timer.sample, False)
-        functions["sample_cold"] = partial(cuda_timer.sample, True)
+        functions["sample"] = partial(_sample_cuda, False)
+        functions["sample_cold"] = partial(_sample_cuda, True)
     elif device["kind"] == "opencl":
         opencl_backend.enable()
     # TVM's first error reads its symbol table, for a quarter of a second. Spare each session that.
@@ -61,3 +62,36 @@ def _show_only(ordinal: int) -> None:
     """Stock clients ask for device 0. `ordinal` counts among the cards that are visible now."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[ordinal] if visible else str(ordinal)
+
+
+# Times CUDA kernels for a client, as a local runner does.
+
+
+@cache
+def _stream_and_timer(cold_cache: bool) -> tuple[Any, GraphTimer]:
+    stream = tvm.cuda(0).create_raw_stream()  # This also makes the context that the timer needs.
+    return stream, graph_timer(stream.value, cold_cache)
+
+
+def _sample_cuda(
+    cold_cache: bool, name: str, calls: int, repeats: int, n_modules: int, *given: Any
+) -> str:
+    """Seconds a call for each repeat, as JSON. With no calls, it runs the functions once."""
+    functions, arrays = [module[name] for module in given[:n_modules]], given[n_modules:]
+    card, (stream, timer) = tvm.cuda(0), _stream_and_timer(cold_cache)
+
+    def launch() -> None:
+        for function in functions:
+            function(*arrays)
+
+    # The client's copies and plain calls use the default stream, and neither stream waits for the
+    # other. So ours starts after that one has finished, and the timer returns when ours has.
+    card.sync()
+    card.set_raw_stream(stream)
+    try:
+        if calls:
+            return json.dumps(timer.sample(launch, calls, repeats))
+        timer.warm_up(launch)
+        return "[]"
+    finally:
+        card.set_raw_stream(None)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from workbench.cuda import cards
-from workbench.engine import wire
+from workbench.engine.messages import DeviceReport
 from workbench.errors import InputError, UnavailableError
 from workbench.targets import host, opencl
 
 KINDS = ("cpu", "gpu", "opencl")
 
 
-def devices(kind: str, gpus: Sequence[int] | None) -> list[wire.Message]:
+def devices(kind: str, gpus: Sequence[int] | None) -> list[DeviceReport]:
     if kind == "cpu":
         if gpus is not None:
             raise InputError("gpus", "applies to CUDA and OpenCL devices, and --device is cpu")
@@ -26,12 +26,13 @@ def devices(kind: str, gpus: Sequence[int] | None) -> list[wire.Message]:
 
 def _offer(
     kind: str, ordinal: int, name: str, memory_bytes: int, is_processor: bool = False
-) -> wire.Message:
-    device = {"kind": kind, "ordinal": ordinal, "name": name, "memory_bytes": memory_bytes}
-    return device | {"is_processor": is_processor}
+) -> DeviceReport:
+    return DeviceReport(
+        kind=kind, ordinal=ordinal, name=name, memory_bytes=memory_bytes, is_processor=is_processor
+    )
 
 
-def _cards() -> list[wire.Message]:
+def _cards() -> list[DeviceReport]:
     driver = cards.installed()
     if not driver.cards:
         raise UnavailableError(
@@ -41,7 +42,7 @@ def _cards() -> list[wire.Message]:
     return [_offer("cuda", one.ordinal, one.name, one.memory_bytes) for one in driver.cards]
 
 
-def _opencl_devices() -> list[wire.Message]:
+def _opencl_devices() -> list[DeviceReport]:
     if not (found := opencl.installed()):
         raise UnavailableError(opencl.missing())
     return [_offer("opencl", one.ordinal, one.label, one.memory_bytes, one.is_cpu) for one in found]

@@ -14,9 +14,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, TypedDict
 
 from workbench.engine import interpreters, launcher, wire
+from workbench.engine.messages import DeviceReport
 from workbench.errors import EngineError, WorkbenchError
 
 Ready = Callable[[], None]
@@ -24,8 +25,18 @@ Ready = Callable[[], None]
 _GRACE = 3.0
 
 
+class Settings(TypedDict, total=False):
+    """Of a server. A tracker has only the last."""
+
+    device: DeviceReport
+    key: str
+    tracker: Any  # Its host and its port.
+    host: str | None
+    guests: Any  # As `accounts.Door` takes them.
+
+
 class Child:
-    def __init__(self, module: str, listener: socket.socket, settings: wire.Message) -> None:
+    def __init__(self, module: str, listener: socket.socket, settings: Settings) -> None:
         python = interpreters.python_for(interpreters.RELAY)
         self._line, theirs = socket.socketpair()
         self._folder = tempfile.mkdtemp(prefix="tvm-workbench-")
@@ -68,7 +79,7 @@ def watch(children: Sequence[Child]) -> NoReturn:
     raise ended[0].death()
 
 
-def live(work: Callable[[socket.socket, wire.Message, Ready], Awaitable[None]]) -> NoReturn:
+def live(work: Callable[[socket.socket, Settings, Ready], Awaitable[None]]) -> NoReturn:
     """The whole of a child's life. `work` calls its last argument once clients may come."""
     listener, line = (socket.socket(fileno=int(number)) for number in sys.argv[1:3])
     folder, settings = sys.argv[3], json.loads(sys.argv[4])

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 from tvm.rpc import base
 
-from workbench.engine import wire
 from workbench.engine.relay.serving import accounts, device, endpoints, processes, session, streams
 from workbench.engine.relay.serving.registration import Registration
 from workbench.rpc.address import Address
@@ -69,7 +68,9 @@ async def _greeting(connection: socket.socket) -> tuple[str, float]:
     return name.removeprefix("client:"), min(limits, default=math.inf)
 
 
-async def serve(listener: socket.socket, settings: wire.Message, ready: processes.Ready) -> None:
+async def serve(
+    listener: socket.socket, settings: processes.Settings, ready: processes.Ready
+) -> None:
     logging.getLogger("RPCServer").setLevel(logging.WARNING)  # Or a line for every trial.
     prepare = device.offer(settings["device"])
     gc.freeze()  # Sessions' collections would otherwise touch, and so copy, all of these pages.

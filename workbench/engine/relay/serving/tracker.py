@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from tvm.rpc import base
 from tvm.rpc import tracker as stock
 
-from workbench.engine import wire
 from workbench.engine.relay.serving import accounts, processes, streams
 
 _MAGIC = streams.integer(base.RPC_TRACKER_MAGIC)
@@ -79,7 +78,9 @@ class _Tracker(stock.TrackerServerHandler):
             heapq.heapify(queue._requests)
 
 
-async def track(listener: socket.socket, settings: wire.Message, ready: processes.Ready) -> None:
+async def track(
+    listener: socket.socket, settings: processes.Settings, ready: processes.Ready
+) -> None:
     tracker, door = _Tracker(listener), accounts.Door(settings["guests"])
     ready()
     while True:

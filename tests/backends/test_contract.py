@@ -1,0 +1,211 @@
+"""What every engine, and every kind of task, must do. Nothing here asks which it has."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+import pytest
+from support import until
+
+import workbench as wb
+from workbench.engine import interpreters
+from workbench.engine.measurer import Measurer
+
+OP = wb.ops.dense((16, 64), (32, 64), bias=True, relu=True)
+CONV = wb.ops.conv2d((1, 4, 7, 7), (32, 4, 3, 3), padding=1)
+KINDS = {
+    "autotvm": {"engine": "relay"},
+    "ansor": {"engine": "relay", "tuner": "ansor"},
+    "metaschedule": {"engine": "relax"},
+}
+NEEDS = {"metaschedule": [pytest.mark.relax]}
+
+# Each finds the best time in a log with stock TVM alone.
+STOCK_READERS = {
+    "autotvm": """
+from tvm import autotvm
+rows = [row for row in autotvm.record.load_from_file(log) if not row[1].error_no]
+seconds = min(sum(result.costs) / len(result.costs) for _, result in rows)
+""",
+    "ansor": """
+from tvm import auto_scheduler
+costs = [cost.value for cost in auto_scheduler.load_best_record(log)[1].costs]
+seconds = sum(costs) / len(costs)
+""",
+    "metaschedule": """
+import os
+import numpy as np
+import tvm
+from tvm import relax
+from tvm.s_tir import meta_schedule as ms
+database = ms.database.JSONDatabase(work_dir=os.path.dirname(log))
+data, weight, bias = (np.ones(shape, "float32") for shape in ((16, 64), (32, 64), (32,)))
+builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((16, 64), "float32"))
+with builder.function("main", [x]):
+    with builder.dataflow():
+        y = relax.op.nn.relu(relax.op.linear(x, relax.const(weight), relax.const(bias)))
+        y = builder.emit_output(y)
+    builder.emit_func_output(y)
+target = database.get_all_tuning_records()[0].target
+(task,) = ms.relax_integration.extract_tasks(relax.get_pipeline("zero")(builder.get()), target)
+record = database.query_tuning_record(task.dispatched[0], target, task.task_name)
+seconds = np.mean([float(one) for one in record.run_secs])
+built = ms.relax_integration.compile_relax(database, builder.get(), target, None)
+main = relax.VirtualMachine(built, tvm.cpu())["main"]
+assert (main(tvm.runtime.tensor(data)).numpy() == 65).all()
+""",
+}
+
+
+@pytest.fixture(scope="module", params=[pytest.param(k, marks=NEEDS.get(k, [])) for k in KINDS])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def task(kind):
+    tasks = wb.extract(OP, "cpu", **KINDS[kind])
+    return next((task for task in tasks if task.default), tasks[0])
+
+
+@pytest.fixture(scope="module")
+def cuda_task(kind):
+    return wb.extract(CONV, "t4", **KINDS[kind])[0]
+
+
+@pytest.fixture(scope="module")
+def run(task, tmp_path_factory):
+    return task.tune(trials=10, seed=0, out=tmp_path_factory.mktemp("run")).wait()
+
+
+def test_a_config_is_its_knobs_and_its_index(task, cuda_task):
+    for space in (task.space, cuda_task.space):
+        assert any(knob.kind == "split" for knob in space.knobs)
+        for config in space.sample(20, seed=0):
+            assert space.config(dict(config)).index == config.index
+            assert space[config.index] == config
+            assert space.explain(config).keys() == config.keys()
+
+
+def test_trials_arrive_one_at_a_time_and_end_with_a_checked_best(run):
+    assert (run.state, len(run.trials), run.best.verified) == ("finished", 10, True)
+    ends = [trial.elapsed for trial in run.trials]
+    assert ends == sorted(set(ends))
+    assert len({trial.config.index for trial in run.trials}) == 10
+    assert (run.best.timing.timer, run.best.timing.scope) == ("wall-clock", "kernel")
+    assert (run.best.op_timing.timer, run.best.op_timing.scope) == ("wall-clock", "op")
+    assert run.untuned_seconds > 0
+    assert {"asm", "tir"} <= {*run.best.kernel.languages}
+
+
+def test_stock_tvm_finds_the_best_in_the_runs_log(kind, run):
+    python = interpreters.python_for(run.tasks[0].engine) or sys.executable
+    code = f"log = {str(run.log)!r}\n{STOCK_READERS[kind]}\nprint(seconds)"
+    done = subprocess.run([python, "-I", "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) == pytest.approx(run.best.seconds, rel=1e-4)
+    assert min(t.seconds for t in wb.open(run.log).trials if t.ok) == pytest.approx(
+        run.best.seconds
+    )
+
+
+def test_a_run_opens_whole_with_no_engine(run):
+    code = f"""
+import json, workbench as wb
+from workbench.engine import client
+run = wb.open({str(run.folder)!r})
+assert len(run.to_dataframe()) == len(run.trials) and wb.charts.parallel(run).data
+assert not client._servers
+print(json.dumps([[t.config.index, t.seconds, t.verified] for t in run.trials]))
+"""
+    out = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert json.loads(out) == [[t.config.index, t.seconds, t.verified] for t in run.trials]
+
+
+def test_a_stopped_run_resumes_and_repeats_nothing(task):
+    run = task.tune(seconds=300, seed=1)
+    until(lambda: len(run.trials) >= 3)
+    run.stop()
+    before = [trial.config.index for trial in run.wait().trials]
+    assert (run.state, run.best.verified) == ("stopped", True)
+    after = [trial.config.index for trial in wb.resume(run.folder, trials=4).wait().trials]
+    assert after[: len(before)] == before
+    assert len(set(after)) == len(after) == len(before) + 4
+
+
+def test_a_pinned_knob_stays_pinned(task):
+    knob = max(task.space.knobs, key=lambda knob: (knob.kind == "split", knob.size))
+    run = task.tune(trials=3, seed=0, within={f"{knob.name}.{knob.parts[-1]}": 2}).wait()
+    assert [knob.factors(trial.config[knob.name])[-1] for trial in run.trials] == [2, 2, 2]
+
+
+def test_a_config_can_be_measured_by_hand(task, run):
+    trial = task.measure(dict(run.best.config))
+    assert (trial.by_hand, trial.verified, trial.config) == (True, True, run.best.config)
+
+
+def test_cuda_is_read_and_turned_with_no_gpu(cuda_task):
+    untuned = cuda_task.kernel()
+    assert "__global__" in untuned.source
+    assert untuned.launches[0].registers > 0
+    config = cuda_task.nearest_valid(cuda_task.space.sample(1, seed=3)[0])
+    knob = max(cuda_task.space.knobs, key=lambda knob: ("thread" in knob.parts, knob.size))
+    level = knob.parts.index("thread")
+    before = knob.factors(config[knob.name])[level]
+    turned = {
+        **config,
+        knob.name: knob.with_factor(config[knob.name], level, 2 + 2 * (before == 2)),
+    }
+    kernel, other = cuda_task.kernel(config), cuda_task.kernel(turned, check=False)
+    assert {"cuda", "tir", "ptx"} <= {*kernel.languages}
+    assert (
+        kernel.main_launch.threads * (2 + 2 * (before == 2)) == other.main_launch.threads * before
+    )
+    assert kernel.diff(other)
+
+
+def test_an_invalid_config_says_which_limit_it_breaks(cuda_task):
+    knobs = cuda_task.space.knobs
+    values = {knob.name: knob.choices[0] for knob in knobs}
+    for knob in (knob for knob in knobs if "thread" in knob.parts):
+        level = knob.parts.index("thread")
+        values[knob.name] = max(knob.choices, key=lambda one, k=knob, i=level: k.factors(one)[i])
+    with pytest.raises(wb.InvalidConfigError, match="1,568 threads per block; this GPU allows"):
+        cuda_task.kernel(values)
+
+
+def test_a_survey_compiles_and_times_nothing(cuda_task):
+    survey = cuda_task.survey(4, seed=0).wait()
+    assert (survey.state, len(survey.trials)) == ("finished", 4)
+    assert all(t.seconds is None and (t.reason or t.figures["registers"]) for t in survey.trials)
+
+
+def test_a_builder_that_has_built_the_untuned_kernel_builds_others(kind):
+    task = wb.extract(OP, "t4", **KINDS[kind])[0]
+    config = task.nearest_valid(task.space.sample(1, seed=0)[0])
+    with contextlib.closing(Measurer([], 1, engine=task.engine)) as measurer:
+        builds = [measurer.compile(task.for_engine(), one, 60) for one in (config, None, config)]
+        assert [build.result().reason for build in builds] == [None] * 3
+
+
+def test_the_best_is_exported_with_a_program_that_checks_it(run, tmp_path):
+    folder = wb.export(run, tmp_path / "out")
+    assert (folder / "README.md").read_text().count(run.device)
+    python = interpreters.python_for(run.tasks[0].engine) or sys.executable
+    done = subprocess.run([python, "-I", folder / "run.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout[:3]) == (0, "OK:"), done.stderr
+
+
+def test_it_is_compared_with_the_default_engines_task(task):
+    forms = {"ours": task, "default": wb.extract(OP, "cpu")[0]}
+    comparison = wb.compare(forms, trials=2).wait()
+    assert comparison.state == "finished"
+    for form in comparison.forms.values():
+        assert (form.problems, form.remarks, len(form.times[0])) == ([], [], 7)
+
+
+def test_its_kind_is_stored(kind, run):
+    stored = json.loads((run.folder / "run.json").read_text())
+    assert (stored["version"], stored["tasks"][0]["kind"]) == (5, kind)
+    assert wb.open(run.folder).tasks[0].same_as(run.tasks[0])

@@ -1,0 +1,53 @@
+"""Times the bests again, in turns, so that whatever the machine does meanwhile falls on all."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+
+from workbench import ops
+from workbench.engine.measurer import Measurer
+from workbench.engine.outcome import Outcome
+from workbench.runs import Trial
+from workbench.targets import host
+from workbench.targets.device import Device
+
+ROUNDS = 7
+_BUILD_SECONDS = 120
+
+
+def _time(timer: Measurer, trial: Trial) -> "Future[Outcome]":
+    """A template leaves packing out of the kernel that it tunes, so an op is timed whole."""
+    task, config = trial.task.for_engine(), trial.config
+    if trial.task.op and not trial.task.unchecked:
+        return timer.check(task, config, ops.pack(trial.task.op))
+    return timer.measure(task, config, thorough=True, build_seconds=_BUILD_SECONDS)
+
+
+def time_again(
+    trials: Sequence[Trial], device: Device, heed_stop: Callable[[], None]
+) -> list[list[Outcome]]:
+    """Each trial's outcome in each round, unless `heed_stop` raises."""
+    outcomes: list[list[Outcome]] = [[] for _ in trials]
+    with contextlib.ExitStack() as closing:
+        timers = {}
+        for engine in {trial.task.engine for trial in trials}:
+            # An unrolled kernel takes far longer to build than to time.
+            timer = Measurer([device], host.cores(), keeps_builds=True, engine=engine)
+            timers[engine] = closing.enter_context(contextlib.closing(timer))
+        for built in [_time(timers[trial.task.engine], trial) for trial in trials]:
+            _awaited(built, heed_stop)  # These ran among the builds, so their times do not count.
+        for shift, place in itertools.product(range(1, ROUNDS + 1), range(len(trials))):
+            trial = trials[turn := (place + shift) % len(trials)]
+            outcomes[turn].append(_awaited(_time(timers[trial.task.engine], trial), heed_stop))
+    return outcomes
+
+
+def _awaited(future: "Future[Outcome]", heed_stop: Callable[[], None]) -> Outcome:
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while True:
+        heed_stop()
+        if done.wait(0.1):
+            return future.result()
