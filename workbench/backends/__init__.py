@@ -7,6 +7,7 @@ from workbench import wording
 from workbench.backends.ansor.backend import Ansor
 from workbench.backends.autotvm.backend import AutoTvm
 from workbench.backends.metaschedule.backend import MetaSchedule
+from workbench.backends.recorded.task import Recorded
 from workbench.engine.interpreters import engine_named
 from workbench.errors import DamageError, InputError
 from workbench.tasks import Task
@@ -17,6 +18,7 @@ ALL: tuple[Backend, ...] = (
     AutoTvm(),
     Ansor(),
     MetaSchedule(),
+    Recorded(),
 )  # An engine's first is its usual.
 DEFAULT = ALL[0]
 BY_KIND = {backend.kind: backend for backend in ALL}

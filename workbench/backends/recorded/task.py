@@ -1,0 +1,140 @@
+"""The task of a recorded space, and its backend."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from workbench import upward
+from workbench.backends.autotvm.backend import AutoTvm
+from workbench.backends.recorded.table import Table
+from workbench.engine import client
+from workbench.engine.messages import TaskSpec
+from workbench.engine.outcome import State
+from workbench.errors import DamageError, InputError
+from workbench.kernels import Kernel
+from workbench.space import Config
+from workbench.space.knob import frozen
+from workbench.space.region import Region
+from workbench.space.space import ListedSpace
+from workbench.targets.device import Device
+from workbench.tasks import Task
+from workbench.tasks.backend import Backend
+from workbench.templates.template import Template
+
+if TYPE_CHECKING:
+    from workbench.runs.header import Header
+    from workbench.runs.trial import Trial
+
+_AS_ITS_ORIGIN = "name", "op", "target", "flop", "args", "moved_bytes"
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class RecordedTask(Task):
+    """Its times and figures are the table's. Its code comes from the task that was recorded."""
+
+    kind = "recorded"
+    is_recorded = True
+
+    space: ListedSpace
+    table: Table
+    origin: Task
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> RecordedTask:
+        table = msgspec.convert(stored, Table)
+        if table.task["kind"] == cls.kind or (origin := upward.backends.load(table.task)).layer:
+            raise DamageError("its task is of a kind that cannot be recorded")
+        grid = Region(origin.space, frozen(table.places)).space
+        held = tuple(row.index for row in table.rows)
+        if list(held) != sorted(set(held)) or held[-1] >= grid.size:
+            raise DamageError("its configs are out of order, or outside its space")
+        if any((table.outcome(row).state is State.OK) != bool(row.seconds) for row in table.rows):
+            raise DamageError("a config's time does not fit its state")
+        if not any(row.seconds for row in table.rows):
+            raise DamageError("none of its configs has a time")
+        same = {name: getattr(origin, name) for name in _AS_ITS_ORIGIN}
+        return cls(**same, space=ListedSpace(grid.knobs, held), table=table, origin=origin)
+
+    @cached_property
+    def optimum(self) -> float:
+        return min(row.seconds for row in self.table.rows if row.seconds)
+
+    @cached_property
+    def _encoded(self) -> bytes:
+        return msgspec.json.encode(self.table)
+
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        return self.kind, hashlib.sha256(self._encoded).hexdigest()
+
+    @property
+    def our_template(self) -> Template | None:
+        return self.origin.our_template
+
+    @property
+    def on_tensor_cores(self) -> bool:
+        return self.origin.on_tensor_cores
+
+    @property
+    def unchecked(self) -> str:
+        return "its times are a recording's, and no kernel runs here"
+
+    def devices(self, gpus: Sequence[int] | None = None, cold_cache: bool = False) -> list[Device]:
+        if gpus is not None or cold_cache:
+            raise InputError(
+                "cold_cache" if cold_cache else "gpus", "a recording runs on no device"
+            )
+        return [Device("cpu", 0, self.table.label, 0)]
+
+    def as_built(self) -> Task:
+        return self.origin
+
+    def read_kernel(self, config: Config | None, check: bool, early: client.OnEvent) -> Kernel:
+        if config is None:
+            return self.origin.read_kernel(None, check, early)
+        kernel = self.origin.read_kernel(self.origin.space.config(config), check, early)
+        return dataclasses.replace(kernel, config=config)
+
+    def nearest_valid(self, config: int | Mapping[str, Any], keep: Sequence[str] = ()) -> Config:
+        timed = tuple(row.index for row in self.table.rows if row.seconds)
+        knobs = [name.partition(".")[0] for name in keep]
+        found = ListedSpace(self.space.knobs, timed).closest(self.space.config(config), knobs)
+        return self.space.config(found)
+
+    def for_engine(self) -> TaskSpec:
+        """The table is too large to send with each config."""
+        file = Path(client.scratch(self.engine), f"{self.identity[1]}.json")
+        if not file.exists():
+            file.with_suffix(f".{id(self)}").write_bytes(self._encoded)
+            file.with_suffix(f".{id(self)}").replace(file)
+        known = TaskSpec(name=self.name, args=(), target=self.target.tvm, flop=self.flop)
+        return known | {"own": {"table": str(file)}}
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"recorded": msgspec.to_builtins(self.table)}
+
+
+class Recorded(Backend):
+    kind = RecordedTask.kind
+    title = "A recorded space"
+    engine = "workbench.backends.recorded"
+    tuners = AutoTvm.tuners
+    needs = AutoTvm.needs
+    log_name = AutoTvm.log_name
+    log_record = AutoTvm.log_record
+
+    def load(self, stored: Mapping[str, Any]) -> Task:
+        return RecordedTask.of(stored["recorded"])
+
+    def log_line(self, header: Header, trial: Trial) -> str:
+        origin = trial.task.as_built()
+        real = dataclasses.replace(trial, task=origin, config=origin.space.config(trial.config))
+        return origin.backend.log_line(header, real)
