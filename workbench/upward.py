@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from workbench import backends, exporting, widgets
-    from workbench.tuning import by_hand, model_session, resumption, session, surveys
+    from workbench.tuning import (
+        by_hand,
+        model_session,
+        observers,
+        own_searchers,
+        resumption,
+        session,
+        surveys,
+    )
 else:
 
     def __getattr__(name):
@@ -24,6 +32,8 @@ __all__ = [
     "by_hand",
     "exporting",
     "model_session",
+    "observers",
+    "own_searchers",
     "resumption",
     "session",
     "surveys",

@@ -6,6 +6,7 @@ from typing import Any
 from workbench import wording
 from workbench.backends.ansor.backend import Ansor
 from workbench.backends.autotvm.backend import AutoTvm
+from workbench.backends.cuda.task import Cuda
 from workbench.backends.metaschedule.backend import MetaSchedule
 from workbench.backends.recorded.task import Recorded
 from workbench.engine.interpreters import engine_named
@@ -19,6 +20,7 @@ ALL: tuple[Backend, ...] = (
     Ansor(),
     MetaSchedule(),
     Recorded(),
+    Cuda(),
 )  # An engine's first is its usual.
 DEFAULT = ALL[0]
 BY_KIND = {backend.kind: backend for backend in ALL}

@@ -111,6 +111,12 @@ def _ansor_task(made: "Sketched", **fields: Any) -> AnsorTask:
 
 def with_code(task: Task, given: Sequence[Any], same_python: bool, reference: Any = None) -> Task:
     """A stored task with its function again. One that has changed since is refused."""
+    if tasks := [one for one in given if isinstance(one, Task)]:
+        if same := next(filter(task.same_as, tasks), None):
+            return same
+        raise InputError(
+            "compute", f"{task.name} has changed since this run: its source, its knobs or its sizes"
+        )
     adopted = [one for one in given if functions.is_function(one) or is_tvm_task(one)]
     named = [one for one in adopted if name_of(one) == task.name]
     if not named:

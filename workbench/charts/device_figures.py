@@ -71,7 +71,7 @@ def occupancy_spec(launch: Launch | None) -> style.Spec:
 
 def roofline_spec(task: Task, trial: Trial | None) -> style.Spec:
     card = explanations.card_of(task, trial)
-    if card is None or (roof := explanations.roof_of(task, card)) is None:
+    if card is None or (roof := explanations.roof_of(task, card, trial)) is None:
         if card and task.op:
             return style.blank(f"No roofline: no peak is known for such {task.op.dtype} kernels.")
         return style.blank("A roofline needs an op, and a card that is named as the target.")
@@ -95,7 +95,10 @@ def roofline_spec(task: Task, trial: Trial | None) -> style.Spec:
         data.append(trace("measured", [roof.intensity], [trial.flops], mode="markers", marker=dot))
     corner = {"x": 1, "xanchor": "right", "y": 0.02, "yanchor": "bottom", "font": {"size": 11}}
     layout = {
-        "xaxis": style.titled("FLOP for each byte", **style.log_axis([low, high], most=7)),
+        "xaxis": style.titled(
+            f"FLOP for each {'measured ' * bool(trial and trial.counters)}byte",
+            **style.log_axis([low, high], most=7),
+        ),
         "yaxis": style.titled("TFLOP/s", **style.log_axis(rates)),
         "legend": corner | {"bgcolor": "rgba(0, 0, 0, 0)"},
         "margin": style.margin(),

@@ -48,6 +48,18 @@ def _add_own_tuner(parser: Parser) -> None:
     parser.add_argument("--tuner", metavar="NAME", help="ansor or metaschedule, for its own task")
 
 
+def _add_within(parser: Parser) -> None:
+    parser.add_argument("--within", metavar="CONDITION", help='as in "vec >= 2 and threads <= 256"')
+
+
+def _record_flags(parser: Parser) -> None:
+    _add_task(parser, "the one that an untuned build uses")
+    _add_within(parser)
+    parser.set_defaults(tuner=None)
+    parser.add_argument("--out", metavar="NAME.space.json", required=True)
+    parser.add_argument("--overwrite", action="store_true")
+
+
 def _tasks_flags(parser: Parser) -> None:
     _add_own_tuner(parser)
     if parser.prog.endswith(models.NAME):
@@ -57,7 +69,10 @@ def _tasks_flags(parser: Parser) -> None:
 def _kernel_flags(parser: Parser) -> None:
     _add_task(parser, "the one that an untuned build uses")
     _add_own_tuner(parser)
-    parser.add_argument("--config", type=int, metavar="INDEX", help="by default, untuned")
+    parser.add_argument(
+        "--config", help="an index, or values as in vec=4,tile_f.thread=8; by default, untuned"
+    )
+    parser.add_argument("--accesses", action="store_true", help="list its loads and stores instead")
     parser.add_argument("--show", choices=["source", *LANGUAGES], default="source")
     parser.add_argument("--readable", action="store_true", help="drop redundant casts and brackets")
     parser.add_argument("--out", metavar="FILE", help="compile it to a .so, .tar or .o file")
@@ -67,6 +82,7 @@ def _kernel_flags(parser: Parser) -> None:
 def _survey_flags(parser: Parser) -> None:
     _add_task(parser, "the one that an untuned build uses")
     _add_own_tuner(parser)
+    _add_within(parser)
     parser.add_argument("--samples", metavar="N", default=DEFAULT_SAMPLES)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--out", metavar="DIR", help="the survey's folder")
@@ -75,8 +91,9 @@ def _survey_flags(parser: Parser) -> None:
 def _tune_flags(parser: Parser) -> None:
     _add_task(parser, "all share the budget")
     defaults = "fast, ansor for a TE function, and metaschedule with --engine relax"
-    tuners = f"{', '.join(TUNERS)}; by default {defaults}"
+    tuners = f"{', '.join(TUNERS)}, or FILE.py:CLASS; by default {defaults}"
     parser.add_argument("--tuner", metavar="NAME", help=tuners)
+    _add_within(parser)
     parser.add_argument("--trials", metavar="N", help="end after N trials")
     seconds = f"end after S seconds; with neither limit, {DEFAULT_SECONDS}"
     parser.add_argument("--seconds", metavar="S", help=seconds)
@@ -146,6 +163,13 @@ def _parser() -> shorthands.Grammar:
     functions.add_reference(resuming)
     _add_json(resuming)
     _add_ops(add("survey", run_commands.survey), _survey_flags)
+    _add_ops(add("record", run_commands.record), _record_flags)
+    _add_json(add("spaces", task_commands.spaces))
+    profiling = add("profile", run_commands.profile)
+    profiling.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
+    profiling.add_argument("--trial", type=int, metavar="N", help="by default the best")
+    functions.add_compute(profiling)
+    _add_json(profiling)
     reporting = add("report", run_commands.report)
     reporting.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
     reporting.add_argument("--out", metavar="FILE", required=True)

@@ -11,7 +11,7 @@ from workbench.models import extract
 from workbench.ops import fields
 from workbench.tasks import Task, TaskList
 from workbench.tasks.backend import Subject
-from workbench.tuning.options import tuner_named
+from workbench.tuning.options import built_in, tuner_named
 
 _SUBJECTS: dict[str, Subject] = {models.NAME: "model", functions.NAME: "function"}
 
@@ -30,7 +30,9 @@ def ensure(engine: str) -> None:
 
 
 def chosen_tasks(options: argparse.Namespace) -> TaskList:
-    tuner = None if options.tuner is None else tuner_named(options.tuner)
+    if isinstance(options.tuner, str) and ".py:" in options.tuner:
+        options.tuner = functions.loaded(options.tuner, "tuner")
+    tuner = None if options.tuner is None else built_in(tuner_named(options.tuner))
     ending = (getattr(options, "task", None) or "").rpartition(".")[2]
     if tuner is None and (owners := [one for one in backends.ALL if one.task_ending == ending]):
         tuner = backends.usual_tuner(owners[0])

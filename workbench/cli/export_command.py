@@ -32,8 +32,12 @@ def export(options: argparse.Namespace) -> int:
             "config": config,
         }
         found |= {"tuned": not chosen.loss, "checked": not chosen.unchecked}
-        calls = readme.signatures(made.library.calls)
-        common.print_json(found | {"entry": made.library.entry, "functions": calls})
+        if made.library:
+            found |= {
+                "entry": made.library.entry,
+                "functions": readme.signatures(made.library.calls),
+            }
+        common.print_json(found)
     else:
         which = "a config, not checked," if chosen.unchecked else "the best config"
         what = f"{which} of {wording.printable(task.name)}"
@@ -43,7 +47,8 @@ def export(options: argparse.Namespace) -> int:
         command = f"make -C {shlex.quote(str(made.folder))}"
         if not task.target.is_native:
             command = "run `make TVM_DIR=/path/to/tvm` in its folder, on that machine"
-        print(f"To build, run and check it: {command}")
+        if made.library:
+            print(f"To build, run and check it: {command}")
     return 0
 
 

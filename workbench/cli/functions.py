@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench import wording
-from workbench.cli import common, devices, functions, user_files
+from workbench.cli import common, devices, user_files
 from workbench.errors import InputError
 from workbench.models import extract
-from workbench.tasks import TaskList, bounds_check
+from workbench.tasks import Task, TaskList, bounds_check
 
 NAME = "FILE.py:FUNCTION"
-HELP = "An AutoTVM template of your own, or a TE function that returns its tensors."
+HELP = "An AutoTVM template of your own, a TE function that returns its tensors, or a task."
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +50,11 @@ def literals(text: str | None) -> Any:
 
 
 def chosen(options: argparse.Namespace, tuner: str | None) -> TaskList:
+    if isinstance(options.function, Task):
+        for name in ("args", "reference", "target"):
+            if getattr(options, name) is not None:
+                raise InputError(name, "is the task's own, and cannot be changed here")
+        return TaskList([options.function])
     args = literals(options.args)
     reference = loaded(options.reference, "reference")
     target = devices.target(options)
@@ -58,7 +63,7 @@ def chosen(options: argparse.Namespace, tuner: str | None) -> TaskList:
 
 def check(options: argparse.Namespace) -> int:
     """Prove that a TE function reads only inside its tensors, or show where it does not."""
-    args = functions.literals(options.args)
+    args = literals(options.args)
     result = bounds_check.check(user_files.load(options.function), args)
     if options.json:
         common.print_json(result.to_dict())

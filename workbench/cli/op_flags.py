@@ -9,6 +9,7 @@ from workbench.backends import own
 from workbench.cli import user_files
 from workbench.errors import CodeError, InputError
 from workbench.ops import base, functions
+from workbench.tasks import Task
 
 
 def _flag(name: str) -> str:
@@ -67,7 +68,7 @@ def load(word: str) -> object:
         ):
             raise InputError("op", error.problem) from None
         return _by_value(name)
-    if functions.is_function(found) or own.is_tvm_task(found):
+    if functions.is_function(found) or own.is_tvm_task(found) or isinstance(found, Task):
         return found
     name = getattr(found, "name", name)
     if name not in ops.OPS:

@@ -9,10 +9,11 @@ from typing import Any
 from workbench import wording
 from workbench.cli import common, devices, functions, models
 from workbench.errors import InputError
+from workbench.logs import output_file
 from workbench.models import ModelTasks
-from workbench.runs import Run, failures, opener, reader, summary
+from workbench.runs import Run, bottleneck, failures, opener, reader, replay, summary
 from workbench.runs.header import Budget
-from workbench.tuning import resumption, session
+from workbench.tuning import recorded_spaces, resumption, session
 
 _LOG_EVERY_SECONDS = 5
 
@@ -96,6 +97,7 @@ def tune(options: argparse.Namespace) -> int:
         gpus=gpus,
         cold_cache=options.cold_cache,
         out=options.out,
+        within=options.within,
         **vars(budget),
     )
     return _finish(run, options)
@@ -147,7 +149,9 @@ def _finish(run: Run, options: argparse.Namespace) -> int:
 
 def survey(options: argparse.Namespace) -> int:
     """Compile random CUDA configs, with no GPU, and say how many are valid and why not."""
-    run = common.chosen_task(options).survey(options.samples, seed=options.seed, out=options.out)
+    run = common.chosen_task(options).survey(
+        options.samples, seed=options.seed, within=options.within, out=options.out
+    )
     _see_out(run, "Stopped.")
     found = [(len(one.trials), one.reason) for one in failures.breakdown(run.trials)]
     if options.json:
@@ -158,6 +162,51 @@ def survey(options: argparse.Namespace) -> int:
         common.print_table(found, "  ")
         print(f"Saved in {run.folder}")
     return 0 if run.history.valid and run.state != "failed" else 1
+
+
+def record(options: argparse.Namespace) -> int:
+    """Measure every config of a space, and write them as a file that anyone can tune."""
+    path = output_file.free(options.out, options.overwrite, "out")
+    _see_out(run := recorded_spaces.begin(common.chosen_task(options), options.within), "Stopped.")
+    recorded_spaces.write(run, path)
+    if options.json:
+        common.print_json(_document(run) | {"out": str(path)})
+    else:
+        print(f"{summary.status(run)}\nWrote {path}")
+    return 0
+
+
+def profile(options: argparse.Namespace) -> int:
+    """Read a trial's hardware counters, and store them with its run."""
+    folder = (
+        replay.shipped().get(options.run, options.run)
+        if not Path(options.run).exists()
+        else options.run
+    )
+    run = reader.open_run(folder, functions.computes(options) or ())
+    run.is_recording = folder in replay.shipped().values()
+    best = run.best.number if run.best else None
+    number = best if options.trial is None else options.trial
+    if number is None or not 0 <= number < len(run.trials):
+        raise InputError("trial", f"name one from 0 to {len(run.trials) - 1:,}")
+    found, trial = run.trials[number].profile(), run.trials[number]
+    if options.json:
+        stalls = [one._asdict() for one in found.stalls]
+        common.print_json(
+            {"trial": number, "device": found.device, "counters": dict(found), "stalls": stalls}
+        )
+        return 0
+    print(f"Trial {number}, counted on {wording.printable(found.device)}")
+    print(bottleneck.verdict(trial.task, trial.kernel, trial))
+    common.print_table(bottleneck.counter_rows(found, trial.kernel), "  ")
+    common.print_table(
+        (
+            (f"line {one.line}", f"{one.share:.0%}", wording.printable(one.reason))
+            for one in found.stalls[:8]
+        ),
+        "  ",
+    )
+    return 0
 
 
 def report(options: argparse.Namespace) -> int:

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 from workbench.cli import functions, models, op_flags
 from workbench.errors import InputError
+from workbench.tuning.recorded_spaces import recorded_space, recorded_spaces
 
-_TAKE_MODELS = ("tasks", "kernel", "tune", "survey")
+_TAKE_MODELS = ("tasks", "kernel", "tune", "survey", "record")
 
 
 class Grammar(argparse.ArgumentParser):
@@ -69,6 +70,13 @@ def _with_op_named(argv: Sequence[str]) -> tuple[Sequence[str], object]:
         if argv[0] not in _TAKE_MODELS:
             raise InputError("op", f"{argv[0]} takes an op, and {word} is a function")
         return [*argv[:at], functions.NAME, *argv[at + 1 :]], found
+    if argv[0] in _TAKE_MODELS and (word.endswith(".json") or word in recorded_spaces()):
+        return [*argv[:at], functions.NAME, *argv[at + 1 :]], recorded_space(word)
+    if argv[0] in _TAKE_MODELS and word.endswith((".cu", ".cuh")):
+        how = (
+            "describe it with `task = wb.cuda_task(…)` in a Python file, and name that FILE.py:task"
+        )
+        raise InputError("op", f"CUDA needs its knobs and its launch: {how}")
     if word and argv[0] in (*_TAKE_MODELS, "why") and models.is_file(word):
         return [*argv[:at], models.NAME, *argv[at:]], None
     return argv, None

@@ -1,12 +1,19 @@
 import argparse
+import ast
 import dataclasses
+import re
 import textwrap
 
 from workbench import notices, wording
 from workbench.cli import common, models
-from workbench.kernels import nests
+from workbench.errors import InputError
+from workbench.kernels import Kernel, nests
 from workbench.models import ModelTasks
+from workbench.runs import bottleneck
+from workbench.space import Config
+from workbench.space.region import Region, dials
 from workbench.tasks import Task
+from workbench.tuning.recorded_spaces import recorded_space, recorded_spaces
 
 
 def _document(task: Task) -> dict[str, object]:
@@ -48,7 +55,7 @@ def tasks(options: argparse.Namespace) -> int:
         for one in found.others:
             notices.notify(f"No task: {one.name} {one.reason}.")
         return 0
-    what = f"{op} → {wording.shape(op.output_shape)}" if op else first.function
+    what = f"{op} → {wording.shape(op.output_shape)}" if op else first.function or first.name
     print(f"{what}, {wording.flop(op.flop) if op else first.work}, for {first.target}")
     for task in found:
         default = " (used when untuned)" if task.default and op and not task.stands_for_op else ""
@@ -66,15 +73,70 @@ def tasks(options: argparse.Namespace) -> int:
     return 0
 
 
+def spaces(options: argparse.Namespace) -> int:
+    """List the recorded spaces, which tune with no GPU."""
+    found = {name: recorded_space(name) for name in recorded_spaces()}
+    rows = [(name, one.space.size, one.optimum, one.table.device) for name, one in found.items()]
+    if options.json:
+        common.print_json(
+            [dict(zip(("name", "configs", "optimum", "device"), row, strict=True)) for row in rows]
+        )
+    else:
+        spelled = (
+            (name, f"{size:,}", wording.duration(best), device) for name, size, best, device in rows
+        )
+        common.print_table([("name", "configs", "optimum", "recorded on"), *spelled])
+    return 0
+
+
+def _config(task: Task, text: str | None) -> Config | None:
+    """A knob that is not named stays as it is untuned."""
+    if text is None or re.fullmatch(r"\s*-?\d+\s*", text):
+        return None if text is None else task.space[int(text)]
+    if not (pairs := re.findall(r"([\w. ]+?)\s*=\s*(\[[^\]]*\]|\([^)]*\)|[^,]+)", text)):
+        raise InputError("config", f"needs an index or KNOB=VALUE,…, not {wording.quoted(text)}")
+    space, given = task.space, {name.strip(): _literal(value) for name, value in pairs}
+    names = {name.replace(" ", "_"): name for name in dials(space)}
+    try:
+        region = Region.of(space, {names.get(name, name): value for name, value in given.items()})
+    except InputError as error:
+        raise InputError("config", error.problem) from None
+    untuned = {} if region.size == 1 else task.kernel(check=False).config
+    return space.config(dict(region.own_space.closest(untuned)))
+
+
+def _literal(text: str) -> object:
+    try:
+        return ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError):
+        return text.strip()
+
+
+def _list_accesses(task: Task, made: Kernel, as_json: bool) -> int:
+    if as_json:
+        fields = "tensor", "scope", "kind", "line", "sectors", "fewest_sectors", "ways", "unknown"
+        common.print_json([{name: getattr(one, name) for name in fields} for one in made.accesses])
+        return 0
+    common.print_table(
+        (f"line {one.line}", one.title, one.summary) for one in made.accesses.grouped()
+    )
+    if found := bottleneck.verdict(task, made):
+        print(found)
+    return 0
+
+
 def kernel(options: argparse.Namespace) -> int:
     """Print the code that a config becomes."""
     task = common.chosen_task(options)
+    options.config = _config(task, options.config)
     if options.out:
         path = task.build(options.config, out=options.out, overwrite=options.overwrite)
         notices.notify(f"Wrote {path}")
         if not options.json:
             return 0
     made = task.kernel(options.config)
+    if options.accesses:
+        return _list_accesses(task, made, options.json)
     source = made.source if options.show == "source" else made.text(options.show)
     if options.readable and options.show in ("source", "cuda", "opencl"):
         source = made.readable

@@ -1,9 +1,26 @@
 """Compiles CUDA with whichever toolkit here suits the card."""
 
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 
 from workbench.cuda import cards, nvrtc, toolkit
 from workbench.errors import UnavailableError
+
+_with_lines = ContextVar("with_lines", default=False)
+
+
+@contextlib.contextmanager
+def keeping_lines() -> Iterator[None]:
+    """What is compiled in this block knows its lines of source. Its machine code is the same."""
+    token = _with_lines.set(True)
+    try:
+        yield
+    finally:
+        _with_lines.reset(token)
 
 
 @cache
@@ -11,8 +28,11 @@ def toolkits() -> list[toolkit.Toolkit]:
     return toolkit.discover()
 
 
-def compile_source(source: str, arch: str) -> nvrtc.Compiled:
-    return nvrtc.compile_source(toolkit_for(arch), source, arch)
+def compile_source(source: str, arch: str, headers: str | None = None) -> nvrtc.Compiled:
+    found = toolkit_for(arch)
+    if headers:
+        found = dataclasses.replace(found, includes=(*found.includes, Path(headers)))
+    return nvrtc.compile_source(found, source, arch, _with_lines.get())
 
 
 def toolkit_for(arch: str) -> toolkit.Toolkit:

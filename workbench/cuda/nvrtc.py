@@ -8,6 +8,7 @@ from pathlib import Path
 
 from workbench.cuda.toolkit import Toolkit, compiled_arch
 
+FILE_NAME = "/kernel.cu"  # A relative one would put the current folder into the code.
 # TVM writes its PTX instructions with GCC's spellings, which nvcc knows and NVRTC does not.
 _DEFINES = ("-D__asm__=asm", "-D__volatile__=volatile")
 
@@ -45,21 +46,27 @@ def _output(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
     return buffer.raw
 
 
-def compile_source(toolkit: Toolkit, source: str, arch: str) -> Compiled:
+def compile_source(toolkit: Toolkit, source: str, arch: str, with_lines: bool = False) -> Compiled:
     library = _load(toolkit.nvrtc)
     options = [f"-arch={compiled_arch(arch)}", "--ptxas-options=-v", *_DEFINES]
     options += [f"-I{folder}" for folder in toolkit.includes]
+    if with_lines:
+        options.append("-lineinfo")
     if _release(library) >= (12, 9):
         options.append("--no-cache")  # A cached compilation comes with no report.
     encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     program = ctypes.c_void_p()
-    library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    library.nvrtcCreateProgram(
+        ctypes.byref(program), source.encode(), FILE_NAME.encode(), 0, None, None
+    )
     try:
         status = library.nvrtcCompileProgram(program, len(options), encoded)
         log = _output(library, program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
         if status:
             errors = [line for line in log.splitlines() if "error" in line.lower()]
-            raise CompileError(" ".join((errors or [log])[0].split()))
+            raise CompileError(
+                " ".join((errors or [log])[0].split()).replace(FILE_NAME, FILE_NAME[1:])
+            )
         ptx = _output(library, program, "PTX").rstrip(b"\0").decode()
         return Compiled(_output(library, program, "CUBIN"), ptx, log)
     finally:

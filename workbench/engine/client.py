@@ -11,6 +11,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from workbench import folders
@@ -109,6 +110,14 @@ def scratch(engine: str = RELAY) -> str:
     """A folder that the server removes when this process ends, however it ends."""
     start(engine)
     return _servers[engine].folder if _servers else tempfile.gettempdir()
+
+
+def shared_file(engine: str, data: bytes, digest: str) -> str:
+    """For what is too large to send with each config."""
+    if not (file := Path(scratch(engine), digest)).exists():
+        (partial := file.with_suffix(f".{threading.get_ident()}")).write_bytes(data)
+        partial.replace(file)
+    return str(file)
 
 
 def _request(engine: str, kind: bytes, *descriptors: int) -> socket.socket:

@@ -24,7 +24,11 @@ class Guided(Searcher):
         return Proposal(index, self.search.space[index], self.search.predicted_seconds(index))
 
     def tell(self, proposal: Proposal, outcome: Outcome) -> None:
+        self.search.tell_excess(proposal.index, -1.0)
         self.learn(proposal.index, outcome)
+
+    def refuse(self, proposal: Proposal) -> None:
+        self.search.tell_excess(proposal.index, 2.0)
 
     def take_up(self, index: int, outcome: Outcome) -> None:
         self.search.cross_off(index)

@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.cuda import nvrtc
+from workbench.cuda import compiler, nvrtc, toolkit
 from workbench.engine import wire, worker
 from workbench.engine.messages import Part, TaskSpec
 from workbench.errors import InvalidConfigError, UnavailableError
@@ -59,6 +59,25 @@ def figures(launch: Launch) -> dict[str, int]:
     return {name: value for name in names if (value := getattr(launch, name)) is not None}
 
 
+def analysed(
+    launch: Launch,
+    arch: str,
+    source: str,
+    compiled: nvrtc.Compiled | None,
+    scalars: Sequence[tuple[int, int]] = (),
+) -> dict[str, int]:
+    """Its figures, and those of its accesses where there is machine code to read."""
+    if compiled is None or toolkit.disassembler() is None:
+        return figures(launch)
+    texts, launch = {"cuda": source, "ptx": compiled.ptx}, replace(launch, arch=arch)
+    kernel = Kernel(
+        "", Config({}), (launch,), None, None, texts, compiled.cubin, scalars={launch.name: scalars}
+    )
+    with worker.off_the_clock(), contextlib.suppress(UnavailableError):
+        return figures(launch) | kernel.behaviour().figures
+    return figures(launch)
+
+
 def figures_of_refused(launches: Iterable[Launch], allowed: limits.Limits) -> dict[str, int]:
     """Those of the launch that `exceeded` speaks of, so that a reason and its figures agree."""
     refused = next((launch for launch in launches if exceeded([launch], allowed)), None)
@@ -90,7 +109,8 @@ class Reading:
     def building(self) -> Iterator[None]:
         """A kernel that cannot be built is still shown, as far as it got."""
         try:
-            yield
+            with compiler.keeping_lines():
+                yield
         except UnavailableError as error:
             self.note = str(error)
         except Exception as error:

@@ -28,10 +28,14 @@ def failure(error: Exception) -> Outcome:
     return Outcome(State.RUN_ERROR, cause)
 
 
+def call_of(bench: Opened, built: Built) -> Call:
+    arguments = [bench.tensor(i, *tensor) for i, tensor in enumerate(built.tensors)]
+    return Call([bench.load(path) for path in built.libraries], "main", arguments)
+
+
 def run_kernel(bench: Opened, seconds: float, built: Built, fastest: float | None) -> Outcome:
     try:
-        arguments = [bench.tensor(i, *tensor) for i, tensor in enumerate(built.tensors)]
-        call = Call([bench.load(path) for path in built.libraries], "main", arguments)
+        call = call_of(bench, built)
         bench.prepare(call, seconds)
         with bench.alone(seconds):
             watch = Contention()

@@ -99,6 +99,10 @@ class Measurer:
         limit = 120 + task["flop"] / _SLOWEST_FLOPS["cpu"]
         return self._submit(_Job(task, config, op, True, limit, checks=True))
 
+    def cancel(self) -> None:
+        """From any thread. Its owner still closes it."""
+        self._scope.cancel()
+
     def close(self) -> None:
         """Kills the workers. Unfinished futures raise CancelledError."""
         self._scope.cancel()

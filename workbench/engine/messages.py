@@ -31,6 +31,8 @@ class TaskSpec(TypedDict, total=False):
     constant_weights: bool
     ansor: dict[str, Any]
     relax: dict[str, Any]
+    analysed: bool  # Whether a build's figures are to include those of its accesses.
+    rule: str  # What a config must meet, on its figures too.
     own: dict[str, Any]  # For a backend that has an engine to itself.
 
 
@@ -192,6 +194,8 @@ class Request:
     # The choices that are left to each task's knobs. Indices then count among those.
     places: tuple[tuple[tuple[int, ...], ...], ...] = ()
     held: list[int] | None = None  # The only indices that its only task has, unless it has all.
+    rule: str = ""
+    predicate: str | None = None  # The user's, pickled.
     untuned: int | None = None  # The task whose untuned kernel is still to be timed.
     earlier: list[Tried] = field(default_factory=list)  # The trials of a resumed run.
 
@@ -290,6 +294,11 @@ class Engine:
     @staticmethod
     def run_op(visit: Visit, built: Built, op: Packed | None) -> Outcome | Absence:
         """Compares it with its reference, and times it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def launch_once(device: Device, built: Built) -> None:
+        """For an observer, which has started this process."""
         raise NotImplementedError
 
     @staticmethod

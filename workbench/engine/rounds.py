@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ClassVar, NamedTuple
 
-from workbench.engine import search_worker
+from workbench.engine import search_worker, worker
+from workbench.engine.messages import Activity
 from workbench.engine.outcome import Outcome
 from workbench.engine.search_loop import BuildLimit, Entry, Proposal, Searcher
 from workbench.space import Config
@@ -94,7 +95,7 @@ class _Rounds(Searcher):
             index = self._region.space.config(choice.config).index or 0
             return Proposal(index, choice.config, choice.predicted)
         if self._thinking and self._asked == self._told:
-            search_worker.say(f"{self._proposer.name} is choosing the next schedules")
+            worker.emit(Activity(f"{self._proposer.name} is choosing the next schedules"))
         return self._thinking
 
     def _think_ahead(self) -> None:

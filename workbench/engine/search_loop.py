@@ -6,7 +6,7 @@ It keeps every builder busy, and owns the budget, early stopping and the limits 
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +20,7 @@ from workbench.space import Config
 
 # After this many in a row, screened configs count as trials, so that a hopeless run ends.
 _MOST_SKIPPED = 500
+_MOST_REFUSED = 20_000  # In a row, after which a task counts as having no more to try.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,10 @@ class Searcher(ABC):
     def skips(self, proposal: Proposal, outcome: Outcome) -> bool:
         """Before `tell`, of a config that was screened out: whether to count it as no trial."""
         return False
+
+    def refuse(self, proposal: Proposal) -> None:
+        """In place of `tell`, of a config that the user's conditions leave out."""
+        self.tell(proposal, Outcome(State.INVALID, "it is not within the conditions"))
 
 
 @dataclass
@@ -86,6 +91,8 @@ class Entry:
     limit: BuildLimit = field(default_factory=BuildLimit)
     standing: sharing.Standing = field(default_factory=sharing.Standing)
     dropped: bool = False  # Its kernels were found to be wrong.
+    allows: Callable[[Config, Mapping[str, int]], bool] = lambda config, figures: True
+    refused: int = 0  # In a row.
 
     def note(self, outcome: Outcome) -> None:
         self.limit.note(outcome)
@@ -179,8 +186,10 @@ class Loop:
             answer = entry.searcher.ask()
             if isinstance(answer, Future):
                 return [answer]
-            if answer is None:
+            if answer is None or entry.refused > _MOST_REFUSED:
                 self._active.remove(entry)
+                continue
+            if self._refuses(entry, answer, {}):
                 continue
             limit = entry.limit.seconds
             future = self._measurer.measure(entry.task, answer.config, build_seconds=limit)
@@ -188,7 +197,17 @@ class Loop:
             entry.standing.started += 1
         return []
 
+    def _refuses(self, entry: Entry, proposal: Proposal, figures: Mapping[str, int]) -> bool:
+        if is_refused := not entry.allows(proposal.config, figures):
+            entry.searcher.refuse(proposal)
+            entry.refused += 1
+        return is_refused
+
     def _collect(self, entry: Entry, proposal: Proposal, outcome: Outcome) -> None:
+        if self._refuses(entry, proposal, outcome.figures or outcome.footprint):
+            entry.standing.started -= 1
+            return
+        entry.refused = 0
         skips = outcome.screened and entry.searcher.skips(proposal, outcome)
         self._skipped_in_a_row = self._skipped_in_a_row + 1 if skips else 0
         if 0 < self._skipped_in_a_row <= _MOST_SKIPPED:

@@ -18,7 +18,7 @@ class Export(NamedTuple):
     folder: Path
     files: list[str]
     choice: choice.Choice
-    library: library.Library
+    library: library.Library | None  # None for CUDA of the user's own.
 
 
 def export(run: Run | PathLike, out: PathLike, *, overwrite: bool = False) -> Path:
@@ -34,6 +34,10 @@ def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
     run, folder = _opened(source), destination.checked(out, overwrite)
     chosen = choice.of(run)
     task, target = chosen.trial.task, chosen.trial.task.target
+    if own := task.own_export(chosen.trial.config):
+        return _write_own(
+            own | {"README.md": readme.of_own(chosen, own)}, chosen, folder, overwrite
+        )
     with destination.staged(folder, overwrite) as (new, scratch):
         built = library.build(task, chosen.config, new, scratch)
         texts = programs.texts(built, target, chosen.threads) | _log_of(run, chosen)
@@ -51,6 +55,17 @@ def write(source: Run | PathLike, out: PathLike, overwrite: bool) -> Export:
         lacks = f"This processor lacks {', '.join(missing)}"
         notices.notify(f"{lacks}, so the library would die here with an illegal instruction.")
     return Export(folder, files, chosen, built)
+
+
+def _write_own(
+    texts: dict[str, str], chosen: choice.Choice, folder: Path, overwrite: bool
+) -> Export:
+    with destination.staged(folder, overwrite) as (new, _):
+        for name, text in texts.items():
+            destination.write(new / name, text.encode("utf-8", "surrogateescape"))
+    if chosen.unchecked:
+        notices.notify(f"This export is not checked. {chosen.unchecked}")
+    return Export(folder, sorted(texts), chosen, None)
 
 
 def _log_of(run: Run, chosen: choice.Choice) -> dict[str, str]:

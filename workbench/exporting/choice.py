@@ -68,7 +68,7 @@ def _best(run: Run) -> Trial:
     task = best.task
     if not task.has_code:
         raise InputError("run", task.lacks_code)
-    if task.op is None and not (task.custom or task.code):
+    if task.op is None and not (task.custom or task.code or task.is_recorded):
         hint = "; if it is your own, register it and open the run again"
         problem = f"the op that {task.label} was tuned for is not known, so it cannot be built"
         raise InputError("run", problem + hint * (not isinstance(task, LoggedTask)))
@@ -145,6 +145,8 @@ def _check(task: Task, config: Config | None) -> Outcome | str:
     """Or why it cannot be checked here. An address that a run holds is not contacted for this."""
     if task.target.remote:
         return f"its device is at {task.target.remote}."
+    if task.custom and task.unchecked:
+        return f"{task.unchecked.capitalize()}."
     try:
         devices = task.devices()
         if devices[0].kind == "cuda":

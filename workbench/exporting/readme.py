@@ -115,3 +115,16 @@ def _device(chosen: Choice, library: Library) -> str:
     if not library.cuda["problem"]:
         alone = filled("standalone.md.in")
     return filled("cuda.md.in", arch=trial.task.target.arch, runtime=runtime, standalone=alone)
+
+
+def of_own(chosen: Choice, files: Iterable[str]) -> str:
+    """For CUDA of the user's own."""
+    trial = chosen.trial
+    device = re.sub(r"[^\w ().,#-]", " ", trial.timing.device if trial.timing else "")
+    checked = "It was not checked." if chosen.unchecked else "Its outputs matched your reference."
+    name = re.sub(r"[^\w.]", "_", next(iter(files)))
+    return (
+        f"# A tuned kernel\n\n`{name}` is your source under the defines of its best config. "
+        "Its first lines say how to launch it.\n\n"
+        f"It took {trial.result} on the {device}. {checked}\n"
+    )

@@ -1,20 +1,21 @@
-import math
-import subprocess
-import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from workbench import markup, wording
 from workbench.cuda import toolkit
 from workbench.errors import InputError, UnavailableError
-from workbench.kernels import outline
+from workbench.kernels import assembly, outline, sass
 from workbench.kernels.diff import changes
-from workbench.kernels.occupancy import Occupancy, occupancy
+from workbench.kernels.launch import Launch
 from workbench.kernels.stages import Stage
 from workbench.kernels.tiling import Tiling
 from workbench.space import Config
-from workbench.targets.architectures import MAX_STATIC_SHARED_BYTES
+
+if TYPE_CHECKING:
+    from workbench.kernels.accesses import AccessList, Behaviour
 
 LANGUAGES = {
     "cuda": "CUDA",
@@ -34,70 +35,6 @@ LANGUAGES = {
 _SOURCES = ("cuda", "opencl", "metal", "wgsl", "spirv", "c", "asm", "llvm")
 
 
-@dataclass(frozen=True)
-class Launch:
-    """One GPU kernel launch. The compiler's figures are None where nothing compiled it."""
-
-    name: str
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    registers: int | None = None
-    shared_bytes: int | None = None  # Static and dynamic together.
-    spill_bytes: int | None = None
-    arch: str | None = None
-    kind: str = "cuda"  # The target's. In OpenCL a block is a work-group, and shared memory local.
-    dynamic_shared_bytes: int = 0  # The part that is asked for at the launch.
-
-    @property
-    def threads(self) -> int:
-        return math.prod(self.block)
-
-    @property
-    def blocks(self) -> int:
-        return math.prod(self.grid)
-
-    @property
-    def global_size(self) -> tuple[int, ...]:
-        """The threads along each axis of the whole launch, as OpenCL is given them."""
-        return tuple(groups * items for groups, items in zip(self.grid, self.block, strict=True))
-
-    @property
-    def occupancy(self) -> Occupancy | None:
-        """How much of a multiprocessor its blocks can fill."""
-        if self.arch is None or self.registers is None or self.shared_bytes is None:
-            return None
-        if self.shared_bytes - self.dynamic_shared_bytes > MAX_STATIC_SHARED_BYTES:
-            return None  # It compiles for sm_90a, and cannot be launched.
-        return occupancy(self.arch, self.threads, self.registers, self.shared_bytes)
-
-    def figures(self) -> dict[str, str]:
-        if self.kind == "opencl":
-            groups = wording.count(self.blocks, "work-group")
-            items = wording.count(self.threads, "work-item")
-            return {
-                "global size": f"{wording.shape(self.global_size)} in {groups}",
-                "local size": f"{wording.shape(self.block)} = {items}",
-                "local memory": f"{wording.size(self.shared_bytes or 0)} per work-group",
-            }
-        figures = {
-            "grid": f"{wording.shape(self.grid)} = {wording.count(self.blocks, 'block')}",
-            "block": f"{wording.shape(self.block)} = {wording.count(self.threads, 'thread')}",
-        }
-        if self.registers is not None:
-            figures["registers"] = f"{self.registers} per thread"
-        if self.shared_bytes is not None:
-            figures["shared"] = f"{wording.size(self.shared_bytes)} per block"
-        if self.spill_bytes:
-            figures["spills"] = f"{wording.size(self.spill_bytes)} per thread"
-        if fill := self.occupancy:
-            figures["occupancy"] = fill.summary
-        return figures
-
-    @property
-    def summary(self) -> str:
-        return " · ".join(f"{name} {value}" for name, value in self.figures().items())
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Kernel:
     """The code that TVM generates for one config, as it is timed while tuning."""
@@ -112,6 +49,8 @@ class Kernel:
     tiling: Tiling | None = None
     main: int | None = None  # A place in `launches`.
     stages: tuple[Stage, ...] = ()
+    # By launch, the place and the bits of each parameter that is no pointer.
+    scalars: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
 
     @property
     def main_launch(self) -> Launch | None:
@@ -141,8 +80,8 @@ class Kernel:
         return self.text("tir")
 
     def text(self, language: str) -> str:
-        if language == "sass" and self.cubin:
-            return self._sass
+        if language in ("ptx", "sass") and self.cubin:
+            return self.listing(language).text
         if language not in self.texts:
             why = self.note or self.problem or f"It has {', '.join(self.languages)}."
             if language == "python" and not self.config:
@@ -157,18 +96,63 @@ class Kernel:
         language = language or self.languages[0]
         return changes(self.text(language), other.text(language))
 
+    def lines(self, language: str) -> list[int | None]:
+        """For each line of its "ptx" or "sass", the line of `source` that it comes from, from 1."""
+        return [next(iter(origins), None) for origins in self.listing(language).origins]
+
+    @property
+    def instructions(self) -> dict[str, int]:
+        """How often each opcode stands in its machine code, the commonest first."""
+        if "asm" in self.texts:
+            return dict(Counter(assembly.opcodes(self.texts["asm"])).most_common())
+        code = (one for function in self._sass.functions.values() for one in function.code)
+        return dict(Counter(one.opcode for one in code).most_common())
+
+    @property
+    def accesses(self) -> "AccessList":
+        """Its loads and stores of global and shared memory, in the order of the source."""
+        from workbench.kernels.accesses import AccessList
+
+        self.listing("sass")  # It says why there is none.
+        return AccessList(one for at in self.launches for one in self.behaviour(at).accesses)
+
+    def behaviour(self, launch: Launch | None = None) -> "Behaviour":
+        """Of one of its launches; by default the main one. The first call takes a moment."""
+        from workbench.kernels import accesses
+
+        functions, launch = self._sass.functions, launch or self.main_launch
+        assert launch is not None
+        if launch.name not in self._behaviours:
+            texts = self.source, self.texts["ptx"]
+            found = accesses.behaviour(
+                functions[launch.name], launch, *texts, dict(self.scalars.get(launch.name, ()))
+            )
+            self._behaviours[launch.name] = found
+        return self._behaviours[launch.name]
+
+    def listing(self, language: str) -> sass.Listing:
+        if language not in ("ptx", "sass"):
+            raise InputError("language", wording.unknown("language", language, ("ptx", "sass")))
+        return self._sass if language == "sass" else self._ptx
+
     @cached_property
-    def _sass(self) -> str:
-        program = toolkit.disassembler()
-        if program is None:
-            raise UnavailableError("SASS needs nvdisasm. Run: pip install nvidia-cuda-nvdisasm")
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            file.write(self.cubin or b"")
-            file.flush()
-            done = subprocess.run([program, "-c", file.name], capture_output=True, text=True)
-        if done.returncode:
-            raise UnavailableError(f"nvdisasm cannot read this kernel: {done.stderr.strip()}")
-        return done.stdout
+    def _behaviours(self) -> "dict[str, Behaviour]":
+        return {}
+
+    @cached_property
+    def _ptx(self) -> sass.Listing:
+        self._compiled()
+        return sass.ptx_listing(self.texts["ptx"])
+
+    @cached_property
+    def _sass(self) -> sass.Listing:
+        return sass.disassemble(self._compiled())
+
+    def _compiled(self) -> bytes:
+        if self.cubin is None:
+            why = self.note or self.problem or "It is no CUDA kernel."
+            raise UnavailableError(f"This kernel has no machine code for a GPU. {why}")
+        return self.cubin
 
     def __repr__(self) -> str:
         config = "untuned" if self.config.index is None else f"config {self.config.index}"

@@ -50,3 +50,42 @@ def preamble_lines(text: str, language: str) -> int:
 def is_generated(text: str) -> bool:
     """TVM declares each kernel before it defines it. Source that is written to be read does not."""
     return _DECLARATION.search(f"\n{text}") is not None
+
+
+_NOT_SHAPE = re.compile(r"(?: \+ )?\b\d+\b|[()]")
+_LEAST_REPEATS, _LONGEST_PERIOD = 4, 8
+_MULTIPLIES = re.compile(r"\] = .*\] \+ .* \* |\+= .*\*|mma_sync|dp4a|multiply\w*\(")
+
+
+def repeats(text: str) -> list[tuple[int, int]]:
+    """Runs of lines that repeat those before them with other numbers: each start and count."""
+    shapes = [_NOT_SHAPE.sub("", re.sub(r"_\d+\b", "", line)) for line in lines(text)]
+    found, at = [], preamble_lines(text, "cuda")
+    while at < len(shapes):
+        for period in range(1, _LONGEST_PERIOD + 1):
+            end = at + period
+            while end < len(shapes) and shapes[end] == shapes[end - period]:
+                end += 1
+            if (count := (end - at) // period) >= _LEAST_REPEATS and "=" in "".join(
+                shapes[at : at + period]
+            ):
+                found.append((at + period, (count - 1) * period))
+                at += count * period - 1
+                break
+        at += 1
+    return found
+
+
+def main_loop(text: str, kernel: Definition) -> int:
+    """The line where the outermost loop around its products begins; failing that, the first one."""
+    rows, loops = lines(text), list[tuple[int, int]]()
+    for at in range(kernel.line + 1, len(rows)):
+        if rows[at].startswith("}"):
+            break
+        depth = len(rows[at]) - len(rows[at].lstrip())
+        loops = [loop for loop in loops if loop[0] < depth or not rows[at].strip()]
+        if rows[at].lstrip().startswith("for ("):
+            loops.append((depth, at))
+        if _MULTIPLIES.search(rows[at]):
+            return loops[0][1] if loops else at
+    return kernel.line

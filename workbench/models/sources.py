@@ -119,6 +119,8 @@ def _from_file(given: str | os.PathLike[str]) -> Source:
         inside = sorted(file.name for file in path.glob("*.onnx"))
         hint = f", such as {path / inside[0]}" if inside else ""
         raise InputError("model", f"{path} is a folder; name an ONNX file{hint}")
+    if path.suffix in (".cu", ".cuh"):
+        raise InputError("model", f"{path.name} is CUDA; wb.cuda_task makes a task of it")
     if not status.st_size:
         raise InputError("model", f"{path.name} is empty")
     if status.st_size > MAX_FILE_BYTES:

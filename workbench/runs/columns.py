@@ -11,7 +11,7 @@ import numpy as np
 from workbench import wording
 from workbench.engine.outcome import State
 from workbench.errors import InputError
-from workbench.runs.metrics import METRICS, Metric
+from workbench.runs.metrics import COUNTED, ESTIMATED, METRICS, Metric
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 from workbench.space import Knob
@@ -125,9 +125,12 @@ def make(trials: list[Trial], task: Task | None) -> Frame:
         Column("valid", "valid", valid.astype(np.float64), (False, True)),
         Column("state", "state", state, tuple(one.value for one in State)),
     ]
-    columns += [
-        Column(one.name, one.label, _numbers(map(one.of, trials))) for one in METRICS.values()
-    ]
+    is_counted, absent = any(trial.counters for trial in trials), np.full(len(trials), np.nan)
+    is_analysed = any(trial.is_analysed for trial in trials)
+    skipped = (*(() if is_counted else COUNTED), *(() if is_analysed else ESTIMATED))
+    for one in METRICS.values():
+        values = absent if one in skipped else _numbers(map(one.of, trials))
+        columns.append(Column(one.name, one.label, values))
     if task:
         # Python's own integers, where a space is too large for numpy's.
         kind = np.int64 if task.space.size < 2**63 else object

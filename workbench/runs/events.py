@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypedDict, cast
 
 from msgspec import Meta
 
+from workbench.cuda.counters import Counters
 from workbench.engine.outcome import Outcome, State, Timing
 from workbench.runs import metrics
 from workbench.space import Config
@@ -67,6 +68,20 @@ class Checked(_Result):
     trial: int
 
 
+class Analysed(_Stamped):
+    event: Literal["analysed"]
+    trial: int
+    figures: dict[str, Count]
+
+
+class Profiled(_Stamped):
+    event: Literal["profiled"]
+    trial: int
+    counters: dict[str, Annotated[float, Meta(ge=0, le=1e30)]]
+    stalls: list[tuple[Count | None, str, Annotated[float, Meta(ge=0, le=1)]]]
+    device: str
+
+
 class _Compared(_Result, total=False):
     reference: str | None
     unchecked: str  # Why there was none.
@@ -88,7 +103,9 @@ class Ended(_Stamped):
     problem: str | None
 
 
-Event = Measured | Untuned | Retimed | Checked | WholeBuild | Uncheckable | Ended
+Event = (
+    Measured | Untuned | Retimed | Checked | Analysed | Profiled | WholeBuild | Uncheckable | Ended
+)
 
 
 def timing_of(stored: StoredTiming) -> Timing:
@@ -147,6 +164,17 @@ def retimed(trial: int, timing: Timing) -> Retimed:
 
 def checked(trial: int, outcome: Outcome) -> Checked:
     return {"event": "checked", "trial": trial, **_result(outcome)}
+
+
+def analysed(trial: int, figures: dict[str, int]) -> Analysed:
+    return {"event": "analysed", "trial": trial, "figures": figures}
+
+
+def profiled(trial: int, found: Counters) -> Profiled:
+    counters, stalls = dict(found), [(line, why, share) for line, why, share in found.stalls]
+    return Profiled(
+        event="profiled", trial=trial, counters=counters, stalls=stalls, device=found.device
+    )
 
 
 def built(

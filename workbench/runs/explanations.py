@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from workbench import markup, wording
-from workbench.kernels import Kernel, Launch
+from workbench.kernels import Kernel, Launch, assembly
 from workbench.kernels.occupancy import waves
 from workbench.kernels.roofline import Roofline, roofline
 from workbench.runs.trial import Trial
@@ -27,10 +27,14 @@ def card_of(task: Task, trial: Trial | None) -> Spec | None:
     return spec_for(task.target, trial.timing.device if trial and trial.timing else None)
 
 
-def roof_of(task: Task, card: Spec | None) -> Roofline | None:
+def roof_of(task: Task, card: Spec | None, trial: Trial | None = None) -> Roofline | None:
+    """With the bytes that the trial was counted to move, where it has been profiled."""
     if card is None or task.op is None:
         return None
     op, moved = task.op, sum(task.op.tensor_bytes.values())
+    moved = (
+        round(trial.counters.get("dram_bytes", 0)) or moved if trial and trial.counters else moved
+    )
     dtype = "tf32" if getattr(op, "precision", None) == "tf32" else op.dtype
     return roofline(card, task.flop, moved, dtype, task.on_tensor_cores, op.sum_dtype)
 
@@ -172,12 +176,13 @@ def _waves(launch: Launch, card: Spec | None) -> Fact | None:
 
 
 def _roofline(task: Task, trial: Trial | None, card: Spec | None) -> Fact | None:
-    if (roof := roof_of(task, card)) is None:
+    if (roof := roof_of(task, card, trial)) is None:
         return None
     arithmetic = "tensor-core rate" if task.on_tensor_cores else "arithmetic"
+    whose = "that DRAM was counted to move" if trial and trial.counters else "of its tensors"
     limit = "memory bandwidth" if roof.bound == "memory" else arithmetic
     text = (
-        f"The op does {roof.intensity:,.1f} FLOP for each byte of its tensors, so the card's "
+        f"The op does {roof.intensity:,.1f} FLOP for each byte {whose}, so the card's "
         f"{limit} caps it at {wording.flop(roof.ceiling)}/s."
     )
     if "winograd" in task.name:
@@ -186,9 +191,32 @@ def _roofline(task: Task, trial: Trial | None, card: Spec | None) -> Fact | None
     return Fact("Roofline", reached or f"{roof.bound}-bound", text)
 
 
+def _inner_loop(kernel: Kernel) -> list[Fact]:
+    if (loop := assembly.inner_loop(kernel.texts.get("asm", ""))) is None:
+        return []
+    width = f"{loop.vector_bits} bits" if loop.vector_bits else "scalar"
+    where = f"The assembly's inner loop, lines {loop.rows[0] + 1:,} to {loop.rows[-1] + 1:,},"
+    counts = (
+        f"{wording.count(loop.multiplies, 'multiply-add')} to {wording.count(loop.loads, 'load')}"
+    )
+    reuse = "A core does about as many of each in a cycle, so values that stay in registers help."
+    spills = (
+        "Its sums do not fit the registers, and go to the stack."
+        if loop.spills
+        else "Nothing goes to the stack."
+    )
+    return [
+        Fact(
+            "Width", width, f"{where} has {loop.instructions:,} instructions.", not loop.vector_bits
+        ),
+        Fact("Inner loop", counts, reuse, loop.loads > loop.multiplies),
+        Fact("Spills", f"{loop.spills:,} in that loop", spills, loop.spills > 0),
+    ]
+
+
 def _on_a_cpu(kernel: Kernel) -> list[Fact]:
     if (tiling := kernel.tiling) is None:
-        return []
+        return _inner_loop(kernel)
     pieces, lanes = tiling.count("parallel"), tiling.lanes
     shared = "The cores share these out." if pieces > 1 else "One core writes the whole output."
     wide = "One vector instruction works on several; the best width is a multiple of the CPU's."
@@ -199,4 +227,5 @@ def _on_a_cpu(kernel: Kernel) -> list[Fact]:
             wording.count(lanes, "sum") + " at once",
             wide if lanes > 1 else "TVM does not vectorise the sums, though LLVM may.",
         ),
+        *_inner_loop(kernel),
     ]

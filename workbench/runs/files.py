@@ -45,7 +45,7 @@ def document(path: Path, format_name: str, newest: int, kind: str) -> Iterator[A
             raise StorageError(f"{path} was not written by TVM Workbench.")
         if stored["version"] > newest:
             raise StorageError(
-                f"{path.parent} is in {kind} format {stored['version']}, and this release reads "
+                f"{path} is in {kind} format {stored['version']}, and this release reads "
                 f"up to format {newest}. Update TVM Workbench."
             )
         yield stored

@@ -50,6 +50,8 @@ class Header:
     model: Outline | None = None
     first_budget: Budget | None = None  # What it began with, once resuming has extended `budget`.
     cold_cache: bool = False
+    rule: str = ""  # Conditions across knobs and figures.
+    has_predicate: bool = False  # Whether a function of the user's narrowed it too.
 
     def __post_init__(self) -> None:
         layers = {task.layer for task in self.tasks}
@@ -97,4 +99,6 @@ class Header:
             Outline.from_dict(stored["model"]) if stored.get("model") else None,
             Budget(**stored["first_budget"]) if stored.get("first_budget") else None,
             stored.get("cold_cache", False),
+            stored.get("rule", ""),
+            stored.get("has_predicate", False),
         )

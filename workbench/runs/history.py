@@ -3,14 +3,18 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from workbench.cuda.counters import Counters, Stall
 from workbench.engine.outcome import Outcome
 from workbench.errors import DamageError
 from workbench.runs.events import Ending, Event, Measured, outcome_of, timing_of
 from workbench.runs.trial import Trial
 from workbench.space import Config
 from workbench.tasks import Task
+
+if TYPE_CHECKING:
+    from workbench.runs.run import Run
 
 CLEAR_WIN = 1.03  # A smaller gain is within the noise of timing.
 LEAST_GAIN = CLEAR_WIN  # Over the untuned op, for a run's trials to be put to use.
@@ -25,6 +29,7 @@ def fastest(trials: Iterable[Trial | None]) -> Trial | None:
 class History:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.tasks = tasks
+        self.run: Run | None = None  # The one that has taken it.
         self._places: dict[int, int] = {}  # Stored numbers differ from ours after a damaged line.
         self._stored_numbers: list[int] = []
         self.trials: list[Trial] = []
@@ -104,6 +109,14 @@ class History:
                 verdict = {"state": outcome.state, "reason": outcome.reason}
                 right = outcome.timing is not None
                 self._revise(event["trial"], verified=right, op_timing=outcome.timing, **verdict)
+            case "analysed":
+                known = self.trials[self._place(event["trial"])].figures
+                self._revise(event["trial"], figures={**known, **event["figures"]})
+            case "profiled":
+                stalls = tuple(Stall(*one) for one in event["stalls"])
+                self._revise(
+                    event["trial"], counters=Counters(event["counters"], stalls, event["device"])
+                )
             case "uncheckable":
                 self.uncheckable = event["reason"]
             case "ended":
@@ -128,6 +141,7 @@ class History:
             by_hand=event.get("by_hand", False),
             server=outcome.server,
             trace=event.get("trace"),
+            history=self,
         )
         if trial.ok and trial.timing is None:
             raise DamageError("a valid trial has no time")
@@ -143,9 +157,13 @@ class History:
         self._enter(trial)
         self.ending = self.problem = None  # A user's own tuner can carry on after its end.
 
-    def _revise(self, stored_number: int, **changes: Any) -> None:
-        if (number := self._places.get(stored_number)) is None:
+    def _place(self, stored_number: int) -> int:
+        if stored_number not in self._places:
             raise DamageError(f"there is no trial {stored_number}")
+        return self._places[stored_number]
+
+    def _revise(self, stored_number: int, **changes: Any) -> None:
+        number = self._place(stored_number)
         self.trials[number] = dataclasses.replace(self.trials[number], **changes)
         self.changes += 1
         self.valid = sum(not trial.failed for trial in self.trials)

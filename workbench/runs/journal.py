@@ -162,7 +162,7 @@ class Journal:
         owners = self._owners if only is None else groups * len(records)
         history = History([group.task for group in groups])
         with _no_collection():
-            history.trials = list(_trials(records, owners))
+            history.trials = list(_trials(records, owners, history))
         times = [group.best for group in groups if group.best]
         if best := min(times, default=None):
             history.leader = history.trials[[one.seconds for one in records].index(best)]
@@ -171,7 +171,7 @@ class Journal:
         return history
 
 
-def _trials(records: list[Record], owners: list[Group]) -> Iterator[Trial]:
+def _trials(records: list[Record], owners: list[Group], history: History) -> Iterator[Trial]:
     failures = {code: (State.from_autotvm_code(code), text) for code, text in ERRORS.items()}
     no_figures: dict[str, int] = {}
     elapsed, before = 0.0, None
@@ -199,4 +199,5 @@ def _trials(records: list[Record], owners: list[Group]) -> Iterator[Trial]:
             elapsed,
             record.spent,
             figures=no_figures,
+            history=history,
         )

@@ -20,7 +20,7 @@ from workbench.logs.record import Record, Subject
 from workbench.ops import functions
 from workbench.runs.logged_task import LoggedTask, Values, target_of
 from workbench.space import Config
-from workbench.tasks import kernel_reader
+from workbench.tasks import Task, kernel_reader
 
 
 def task_for(subject: Subject, computes: Sequence[Any], alone: bool) -> AnsorTask | None:
@@ -49,7 +49,9 @@ def _numbers(nested: Any) -> list[Any]:
 def checked(given: object) -> list[Any]:
     computes = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     for one in computes:
-        if not (isinstance(one, ops.Op) or functions.is_function(one) or own.is_tvm_task(one)):
+        if not (
+            isinstance(one, ops.Op | Task) or functions.is_function(one) or own.is_tvm_task(one)
+        ):
             wanted = "a TE function, a template, an op, or a list of them"
             raise InputError("compute", f"needs {wanted}, not {wording.quoted(one)}")
     return computes

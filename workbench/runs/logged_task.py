@@ -25,7 +25,7 @@ from workbench.targets import Target
 from workbench.tasks import Task, kernel_reader, target_resolver
 
 if TYPE_CHECKING:
-    from workbench.runs import Run, Trial
+    from workbench.runs import Run
 
 Values = int | Mapping[str, Any]
 
@@ -134,7 +134,9 @@ class LoggedTask(AutoTvmTask):
     def survey(self, *samples: Any, **options: Any) -> Run:
         return self.rebuilt().survey(*samples, **options)
 
-    def measure(self, config: Values) -> Trial:
+    def measure(self, config: Any) -> Any:
+        if isinstance(config, list | tuple | range):
+            return self.rebuilt().measure([self.translated(one) for one in config])
         return self.rebuilt().measure(self.translated(config))
 
     def build(self, config: Values | None = None, **options: Any) -> Path:

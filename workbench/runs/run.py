@@ -49,7 +49,16 @@ class Run:
             self.model = ModelResult(header.model, header.tasks, history)
         self.source: Source | None = None  # The log that it was read from.
         self.final_times: list[float] = []  # Of its best, timed in turns with its rivals in a race.
+        self.entrant: str | None = None  # The tuner that it is one seed of, in a race of several.
         self.only: int | None = None  # The one task of that log that it holds.
+
+    @property
+    def history(self) -> History:
+        return self._history
+
+    @history.setter
+    def history(self, history: History) -> None:
+        self._history, history.run = history, self
 
     @property
     def tasks(self) -> list[Task]:
@@ -186,6 +195,10 @@ class Run:
             raise InputError("task", f"this run has several; name one of {names}")
         return upward.by_hand.measure(self, self.task_named(task or self.tasks[0]), config)[1]
 
+    def analyse(self, trials: Iterable[Trial] | None = None) -> None:
+        """Gives CUDA trials, by default all, the figures of their accesses: a second for each."""
+        upward.observers.analyse(self, self.trials if trials is None else trials)
+
     def resume(self, *, seconds: float | None = None, trials: int | None = None) -> Run:
         """Goes on tuning, and returns at once. See `workbench.resume`."""
         return upward.resumption.resume(self, seconds=seconds, trials=trials)
@@ -273,6 +286,7 @@ class RunJob(Job):
         self.is_elsewhere = False  # Whether another process was writing it when it was opened.
         # Takes a trial that was measured by hand, for as long as the search goes on.
         self.offer: Callable[[Task, Config, Outcome], Trial | None] | None = None
+        self.predicate: Callable[[Config], object] | None = None  # Its `within`, for resuming.
         self.adding = threading.Lock()  # Held while deciding whether it takes more trials.
 
     def begin(self, on_stop: Callable[[], None] | None = None) -> None:

@@ -39,6 +39,8 @@ class _Document(TypedDict, total=False):
     seed: int | None
     within: dict[str, list[Any]]
     cold_cache: bool
+    rule: str
+    has_predicate: bool
     model: _Part | None
     subject: str | None
     problem: str | None

@@ -15,6 +15,8 @@ from workbench.space.region import Region
 
 def measured_on(run: Run) -> str:
     cache = f", {wording.cache(run.cold_cache)}" if run.tasks[0].target.kind == "cuda" else ""
+    if run.tasks[0].is_recorded:
+        return f"times recorded on {(run.device or '').removesuffix(' (recorded)')}"
     return f"measured on {run.device}{cache}"
 
 
@@ -45,6 +47,8 @@ def method(run: Run) -> str:
         SURVEY: f"survey of {run.tasks[0].name}",
     }
     narrowed = f", {wording.count(len(run.within), 'knob')} narrowed" if run.within else ""
+    narrowed += f", where {run.header.rule}" * bool(run.header.rule)
+    narrowed += ", within your predicate" * run.header.has_predicate
     return named.get(run.tuner, f"{run.tuner} tuner") + narrowed
 
 
@@ -108,6 +112,12 @@ def against_untuned(run: Run, trial: Trial) -> str | None:
     return f"{'slower' if ratio < 1 / CLEAR_WIN else 'no faster'} than untuned ({base})"
 
 
+def above_optimum(seconds: float, optimum: float) -> str:
+    return (
+        "the optimum" if seconds <= optimum else f"{seconds / optimum - 1:,.1%} above the optimum"
+    )
+
+
 def loss(run: Run) -> str | None:
     """Why an op's log and export do without its best, if they do."""
     if run.model or not (times := run.history.loss):
@@ -134,6 +144,8 @@ def headline(run: Run) -> list[str]:
         title, verdict = "fastest", f"not checked{checked}"
     which = f"in {trial.task.label}" if run.source and len(run.tasks) > 1 else speed(trial)
     parts = [f"{title} {trial.result}", which, against_untuned(run, trial), verdict]
+    if optimum := trial.task.optimum:
+        parts.insert(1, above_optimum(trial.seconds or optimum, optimum))
     if history.left_out:
         emptied = ", so the log is empty" * bool(history.untuned_op)
         parts.append(f"no gain{emptied}: {loss(run)}")
@@ -158,6 +170,8 @@ def _survey_headline(run: Run) -> list[str]:
     task = run.tasks[0]
     size = Region.of(task.space, run.within).size
     whole = f"all {wording.count(size, 'config')}{' in this part' if run.within else ''}"
+    if run.header.rule or run.header.has_predicate:
+        whole, size = "the configs that meet the conditions", task.space.size
     whole = f"the schedules that {task.backend.title} samples" if task.space.is_sampled else whole
     reach = f"{low:.0%} to {high:.0%} of {whole}, with 95% confidence"
     share = f"{valid / len(trials):.0%} of the samples are valid"

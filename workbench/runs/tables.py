@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import UnavailableError
-from workbench.runs.metrics import METRICS, STORED
+from workbench.runs.metrics import COMPILED, METRICS, OCCUPANCY, STORED
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 from workbench.space.knob import Knob, spelled
@@ -67,7 +67,9 @@ def dataframe(run: Run) -> pandas.DataFrame:
         | dict(_knob_cells(trial, taken))
         for trial in trials
     ]
-    return frame(rows, [*fields, "trial", "valid", *dict.fromkeys(headings), *METRICS])
+    always = (*COMPILED, OCCUPANCY)
+    figures = [n for n, one in METRICS.items() if one in always or any(n in row for row in rows)]
+    return frame(rows, [*fields, "trial", "valid", *dict.fromkeys(headings), *figures])
 
 
 def _names(knob: Knob, heading: str) -> list[str]:

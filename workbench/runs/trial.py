@@ -1,14 +1,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from workbench import markup, wording
+from workbench import markup, upward, wording
+from workbench.cuda.counters import Counters
 from workbench.engine.outcome import State, Timing
 from workbench.kernels import Kernel
 from workbench.kernels.occupancy import Occupancy, occupancy
 from workbench.space import Config
 from workbench.space.knob import spelled
 from workbench.tasks import Task
+
+if TYPE_CHECKING:
+    from workbench.runs.history import History
+    from workbench.runs.run import Run
 
 
 @dataclass(frozen=True, repr=False, slots=True)
@@ -32,6 +37,21 @@ class Trial:
     by_hand: bool = False
     server: str | None = None  # The HOST:PORT of the remote device that it ran on.
     trace: Any = field(default=None, compare=False)  # For MetaSchedule's database.
+    counters: Counters | None = field(default=None, compare=False)  # Once it has been profiled.
+    history: "History | None" = field(default=None, compare=False)
+
+    @property
+    def run(self) -> "Run | None":
+        return self.history.run if self.history else None
+
+    @property
+    def is_analysed(self) -> bool:
+        """Whether its figures include those of its accesses."""
+        return not self.figures.keys().isdisjoint(("instructions", "sector_excess"))
+
+    def profile(self) -> Counters:
+        """Hardware counters of its main launch. They are read once, and stored with its run."""
+        return upward.observers.profile(self)
 
     @property
     def ok(self) -> bool:

@@ -4,6 +4,7 @@ While it tunes, each searcher times a kernel that leaves out something else of t
 whole op, built from a run's best, compares like with like.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from workbench.runs.run import Run
 
 @dataclass(frozen=True)
 class Standing:
-    run: Run
+    run: Run  # Of several seeds, the one that did best.
     seconds: float  # Of the whole op.
     ratio: float  # To the fastest run's.
     level: bool  # Whether it is within noise of that.
@@ -30,24 +31,37 @@ def standings(runs: Sequence[Run]) -> list[Standing]:
 
     A search that was cut short, or is still going, says nothing of its tuner.
     """
-    whole = ((run, whole_op(run)) for run in runs if run.state == "finished")
-    timed = [(run, timing) for run, timing in whole if timing]
-    alike = {(run.tasks[0].op, timing.device, timing.timer) for run, timing in timed}
+    timed = {run: timing for run in runs if is_ranked(run) and (timing := whole_op(run))}
+    alike = {(run.tasks[0].op, timing.device, timing.timer) for run, timing in timed.items()}
+    teams: dict[str, list[Run]] = defaultdict(list)
+    for place, run in enumerate(timed):
+        teams[run.entrant or str(place)].append(run)
     if len(timed) < 2 or len(alike) != 1:
         return []
-    in_turns = all(run.final_times for run, _ in timed)
-    times = [run.final_times if in_turns else timing.samples for run, timing in timed]
-    ranked = ranking.rank({str(place): [one] for place, one in enumerate(times)})
-    least = min(ranked.seconds.values())
+    in_turns = all(run.final_times for run in timed)
+    times = {run: run.final_times if in_turns else timing.samples for run, timing in timed.items()}
+    if runs[0].tasks[0].is_recorded:  # Its one time has no noise.
+        times = {run: [*one, *one] for run, one in times.items()}
+    ranked = ranking.rank({name: [times[run] for run in team] for name, team in teams.items()})
+    least, bests = (
+        min(ranked.seconds.values()),
+        {n: min(t, key=lambda r: min(times[r])) for n, t in teams.items()},
+    )
     return [
-        Standing(timed[int(place)][0], seconds, seconds / least, place in ranked.level)
-        for place, seconds in ranked.seconds.items()
+        Standing(bests[name], seconds, seconds / least, name in ranked.level)
+        for name, seconds in ranked.seconds.items()
     ]
+
+
+def is_ranked(run: Run) -> bool:
+    return run.state == "finished" and whole_op(run) is not None
 
 
 def whole_op(run: Run) -> Timing | None:
     """Of its checked best."""
     best = run.history.best
+    if best and best.task.is_recorded:  # Its kernels all leave out the same.
+        return best.timing
     return best.op_timing if best and run.tasks[0].op and not run.model else None
 
 
@@ -69,6 +83,8 @@ def unranked(run: Run) -> str:
 
 
 def caveat(runs: Sequence[Run]) -> str:
+    if runs[0].tasks[0].is_recorded:
+        return "Each tuner's best recorded time; over several seeds, its geometric mean."
     names = {task.name for run in runs for task in run.tasks}
     unlike = "; those leave out different work, such as packing" * (len(names) > 1)
     unequal = " Their budgets differ." * (len({run.header.budget for run in runs}) > 1)

@@ -156,10 +156,10 @@ class Writer:
         """The run takes the events even where the disk does not; that raises StorageError."""
         with self._lock:
             clock = self.run.job.clock
-            stamped = [cast(Event, {"elapsed": 0.0, **event}) for event in events]
+            now = round(clock() if clock else 0, 4)
+            stamped = [cast(Event, {"elapsed": now, **event}) for event in events]
             for event in stamped:
-                event["elapsed"] = round(clock() if clock else 0, 4)
-                if event["event"] in ("measured", "retimed", "checked"):
+                if "trial" in event:
                     numbered = cast(Measured, event)
                     numbered["trial"] = self.run.history.stored_number(numbered["trial"])
             is_kept = not folders.exiting.is_set()  # Else the run is interrupted, not failed.

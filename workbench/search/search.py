@@ -12,13 +12,14 @@ from workbench.search import faults, model, priors
 from workbench.search.encoding import Encoding
 from workbench.search.evidence import Experience, Samples, Times
 from workbench.search.priors import Novelty
-from workbench.space import Space
+from workbench.space import Config, Space
 
 OPENING = 6  # Times needed before a model is worth fitting.
 _LISTED_WHOLE = 3000  # A space this small is scored in full.
 _PLAN = 40
 _BROOD = 500
 _LENT = 64
+_MOST_FRUITLESS = 100
 _BAN = 100.0
 _EXPLORE = 0.08
 _LEAST_MERIT = 2.0**-10
@@ -61,16 +62,21 @@ class Search:
         self._asked: set[int] = set()
         self._times, self._costs, self._excesses = Times(), Samples(), Samples()
         self._first, self._suggested = deque(first), deque(suggested)
-        self._allowed = cache(allowed)
+        self._allowed: Callable[[int], bool] = cache(allowed)
+        self._fruitless = 0  # Draws in a row that found nothing allowed.
         self._plan: deque[int] = deque()
         self._guesses: deque[int] = deque()
         self._told = self._told_at_plan = 0
         self._speed: tuple[model.Predictor, float] | None = None  # And the best time at its fit.
         self._recalled: list[tuple[np.ndarray, np.ndarray]] = []
 
+    def narrow(self, allows: Callable[[Config], bool]) -> None:
+        before = self._allowed
+        self._allowed = cache(lambda index: allows(self.space[index]) and before(index))
+
     @property
     def exhausted(self) -> bool:
-        return len(self._asked) >= self._size
+        return len(self._asked) >= self._size or self._fruitless > _MOST_FRUITLESS
 
     @property
     def best_seconds(self) -> float:
@@ -197,6 +203,7 @@ class Search:
         score = self._rng.gumbel(size=len(positions)) - 3 * self._doubt(positions)
         ranked = map(self.space.index, positions[np.argsort(-score)].tolist())
         self._guesses.extend(itertools.islice(filter(self._is_open, ranked), 16))
+        self._fruitless = 0 if self._guesses else self._fruitless + 1
 
     def _replan(self) -> None:
         self._told_at_plan = self._told

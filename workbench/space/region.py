@@ -1,9 +1,10 @@
 """The part of a space that is left when some knobs are pinned or narrowed."""
 
 import dataclasses
+import itertools
 import math
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -13,7 +14,26 @@ from workbench import wording
 from workbench.errors import InputError
 from workbench.space import Config
 from workbench.space.knob import Knob, frozen
+from workbench.space.rule import FIGURES, Rule, values_of
 from workbench.space.space import ListedSpace, Space, broken_rule
+
+_MOST_DRAWS = 50_000
+
+
+def _as_text(figure: str, condition: Any) -> str:
+    if isinstance(condition, Between):
+        low, high = max(condition.low, 0), min(condition.high, 2**63)
+        return f"{low} <= {figure} <= {high}"
+    several = (
+        condition
+        if isinstance(condition, Iterable) and not isinstance(condition, str)
+        else [condition]
+    )
+    if ranges := [_as_text(figure, one) for one in several if isinstance(one, Between)]:
+        return " or ".join(ranges)
+    if not all(isinstance(one, Real) for one in several):
+        raise InputError("within", f"{figure} needs numbers, not {wording.quoted(condition)}")
+    return f"{figure} in {[int(one) for one in several]}"
 
 
 def dials(space: Space) -> dict[str, tuple[int, int | None]]:
@@ -37,13 +57,47 @@ def meets(knob: Knob, level: int | None, choice: Any, condition: Any) -> bool:
 class Region:
     whole: Space
     places: tuple[tuple[int, ...], ...]  # For each knob, those of its choices that are left.
+    rule: Rule = dataclasses.field(default_factory=Rule)  # What a config must meet besides.
 
     @classmethod
-    def of(cls, space: Space, within: Mapping[str, Any] | None) -> "Region":
-        if not isinstance(within, Mapping | None):
-            raise InputError("within", f"needs a dict of knobs, not {wording.quoted(within)}")
+    def of(cls, space: Space, within: object) -> "Region":
+        """`within` is a dict of knobs and figures, a condition as text, a predicate, or several."""
+        by_knob: dict[str, Any] = {}
+        texts, predicates, known = [], [], dials(space)
+        for part in within if isinstance(within, list | tuple) else [within or {}]:
+            if isinstance(part, Mapping):
+                figures = [name for name in part if name in FIGURES and name not in known]
+                texts += [_as_text(name, part[name]) for name in figures]
+                by_knob |= {name: one for name, one in part.items() if name not in figures}
+            elif isinstance(part, str):
+                texts.append(part)
+            elif callable(part):
+                predicates.append(part)
+            else:
+                wanted = "a dict of knobs, a condition as text, or a function of a config"
+                raise InputError("within", f"needs {wanted}, not {wording.quoted(part)}")
+        texts = [one.strip() for one in texts if one.strip()]
+        text = " and ".join(f"({one})" if " or " in one and texts[1:] else one for one in texts)
+        every = (lambda config: all(one(config) for one in predicates)) if predicates else None
+        region = cls(space, cls._narrow(space, by_knob), Rule(text, every))
+        if region.rule:
+            named = [*values_of(space.knobs, space[0]), *FIGURES]
+            if unknown := sorted(region.rule.names - {*named}):
+                raise InputError("within", wording.unknown("knob or figure", unknown[0], named))
+        if (region.rule or region.held is not None) and not region.sample(1, 0):
+            tried = f" of {_MOST_DRAWS:,} that were drawn" * (region.size > _MOST_DRAWS)
+            raise InputError("within", f"no config{tried} meets it")
+        return region
+
+    @property
+    def needs_figures(self) -> bool:
+        """Whether only a build can tell what lies in it."""
+        return bool(self.rule.names - values_of(self.whole.knobs, self.whole[0]).keys())
+
+    @staticmethod
+    def _narrow(space: Space, within: Mapping[str, Any]) -> tuple[tuple[int, ...], ...]:
         places, known = [tuple(range(knob.size)) for knob in space.knobs], dials(space)
-        for name, condition in (within or {}).items():
+        for name, condition in within.items():
             if name not in known:
                 raise InputError("within", wording.unknown("knob", name, known))
             at, level = known[name]
@@ -65,7 +119,7 @@ class Region:
                     f"no choice of {knob.name} is left once {name} is {wording.quoted(condition)}; "
                     + why,
                 )
-        return cls(space, tuple(places))
+        return tuple(places)
 
     @cached_property
     def space(self) -> Space:
@@ -90,10 +144,26 @@ class Region:
         return self.space.size if self.held is None else len(self.held)
 
     def sample(self, n: int, seed: int | None) -> list[Config]:
-        """Up to `n` different configs of `space`, drawn evenly."""
-        if self.held is None:
+        """Up to `n` different configs of `space`, drawn evenly from those that its knobs allow."""
+        if self.held is None and not self.rule:
             return self.space.sample(n, seed)
-        return [self.space[i] for i in random.Random(seed).sample(self.held, min(n, self.size))]
+        return list(itertools.islice(self._draw(seed, max(_MOST_DRAWS, 50 * n)), n))
+
+    def _draw(self, seed: int | None, most: int) -> Iterator[Config]:
+        held = range(self.space.size) if self.held is None else self.held
+        dice, seen = random.Random(seed), set[int]()
+        while len(seen) < min(most, self.size):
+            if (index := held[dice.randrange(self.size)]) not in seen:
+                seen.add(index)
+                if self.rule.allows(self.space.knobs, config := self.space[index], {}):
+                    yield config
+
+    @cached_property
+    def own_space(self) -> Space:
+        """As a user's searcher sees it: numbered from 0, with no gaps."""
+        if self.held is not None:
+            return ListedSpace(self.space.knobs, tuple(self.held))
+        return self.space if self.narrowed else self.whole
 
     def index_of(self, position: Sequence[int]) -> int | None:
         """Of a position in the whole, if that lies here."""

@@ -52,7 +52,7 @@ class SketchSpace(Space):
         unused = self.unused(values) & values.keys()
         return super().explain(values) | dict.fromkeys(unused, "not used by this sketch")
 
-    def sample(self, n: int, seed: int | None = None) -> list[Config]:
+    def _sample(self, n: int, seed: int | None) -> list[Config]:
         """Up to `n` different schedules. As Ansor does, it passes over badly shaped blocks."""
         drawing = random.Random(seed)
         found: dict[str, Config] = {}

@@ -6,12 +6,18 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench import markup, wording
 from workbench.errors import InputError
 from workbench.space.config import Config
 from workbench.space.knob import Knob, frozen
+
+if TYPE_CHECKING:
+    import pandas
+
+MOST_LISTED = 200_000
+MOST_COMBINATIONS = 2_000_000  # For a space that holds some of them: tuners keep a flag for each.
 
 
 def _as_typed(value: Any) -> str:
@@ -120,8 +126,45 @@ class Space:
         values = config if isinstance(config, Mapping) else self.config(config)
         return {k.name: k.explain(values[k.name]) for k in self.knobs if k.name in values}
 
-    def sample(self, n: int, seed: int | None = None) -> list[Config]:
-        """Up to `n` different configs, drawn evenly."""
+    def __contains__(self, values: object) -> bool:
+        try:
+            return isinstance(values, Mapping) and self.config(values) is not None
+        except InputError:
+            return False
+
+    def sample(self, n: int, seed: int | None = None, *, within: object = None) -> list[Config]:
+        """Up to `n` different configs, drawn evenly. `within` is as for `Task.tune`."""
+        if within is None:
+            return self._sample(n, seed)
+        from workbench.space.region import Region
+
+        if (region := Region.of(self, within)).needs_figures:
+            raise InputError("within", "figures are known once a config is built; use task.survey")
+        return [self.config(one) for one in region.sample(n, seed)]
+
+    def to_dataframe(self, sample: int | None = None, seed: int | None = 0) -> "pandas.DataFrame":
+        """A row for each config, or for a `sample`, with a column for each knob and factor."""
+        import pandas
+
+        if (sample or self.size) > MOST_LISTED:
+            raise InputError(
+                "sample",
+                f"this space has {self.size:,} configs, and {MOST_LISTED:,} can be listed; "
+                "ask for some, as in to_dataframe(sample=1000)",
+            )
+        configs = list(self) if sample is None else self.sample(sample, seed)
+        columns: dict[str, list[Any]] = {}
+        for knob in self.knobs:
+            columns[knob.name] = values = [config[knob.name] for config in configs]
+            factors = zip(*map(knob.factors, values), strict=True) if knob.kind == "split" else ()
+            columns |= {
+                f"{knob.name}.{n}": list(one) for n, one in zip(knob.parts, factors, strict=False)
+            }
+        return pandas.DataFrame(
+            columns, pandas.Index([one.index for one in configs], name="config")
+        )
+
+    def _sample(self, n: int, seed: int | None) -> list[Config]:
         drawing, size = random.Random(seed), self.size
         if size > sys.maxsize:  # Too many for a range to count, and for a draw to come twice.
             return [self[drawing.randrange(size)] for _ in range(n)]
@@ -173,7 +216,10 @@ class ListedSpace(Space):
         return list(map(self.position, range(self.size)))
 
     def closest(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
-        """It leaves the knobs in `keep` as they are, if it can."""
+        return self[self.by_distance(values, keep)[0]]
+
+    def by_distance(self, values: Mapping[str, Any], keep: Collection[str]) -> list[int]:
+        """Its indices, the nearest first. Those that leave the knobs in `keep` alone come first."""
         wanted = [k.choices.index(k.closest(frozen(values.get(k.name)))) for k in self.knobs]
         weights = [1000 if knob.name in keep else 1 for knob in self.knobs]
 
@@ -181,7 +227,7 @@ class ListedSpace(Space):
             steps = zip(weights, wanted, self.positions[index], strict=True)
             return sum(weight * math.sqrt(abs(ours - theirs)) for weight, ours, theirs in steps)
 
-        return self[min(range(self.size), key=distance)]
+        return sorted(range(self.size), key=distance)
 
     def product(self) -> markup.Html:
         held = markup.tag("b", wording.count(self.size, "config"))

@@ -16,7 +16,7 @@ _Gpu = TypeVar("_Gpu", cards.Card, opencl.OpenCLDevice)
 
 @dataclass(frozen=True)
 class Device:
-    kind: str  # "cpu", "cuda" or "opencl"
+    kind: str  # "cpu", "cuda", "opencl" or "recording"
     ordinal: int
     name: str
     memory_bytes: int

@@ -36,12 +36,12 @@ def spec_for(target: Target, device: str | None = None) -> Spec | None:
     if target.kind != "cuda":
         return None
     if device is not None:
-        return _of_device(re.sub(r" #\d+$", "", device))
+        return _of_device(re.sub(r" #\d+$| \(recorded\)$", "", device))
     if target.label.startswith("cuda"):  # A TVM target string, which names no card.
         sm, local = architecture(target.arch or ""), cards.installed().cards
         names = (card.name for card in local if sm and card.capability == sm.capability)
         return _of_device(next(names, ""))
-    labelled = (_of_preset(preset) for preset in PRESETS.values() if preset.label == target.label)
+    labelled = (of_preset(preset) for preset in PRESETS.values() if preset.label == target.label)
     return _of_device(target.label) or next(labelled, None)
 
 
@@ -49,10 +49,10 @@ def _of_device(name: str) -> Spec | None:
     # Only the whole name will do: "H100 PCIe" and "RTX 4090 Laptop GPU" are other cards.
     preset = next((p for p in PRESETS.values() if p.device == name.removeprefix("NVIDIA ")), None)
     card = next((card for card in cards.installed().cards if card.name == name), None)
-    return (card and _of_card(card, preset)) or (preset and _of_preset(preset))
+    return (card and _of_card(card, preset)) or (preset and of_preset(preset))
 
 
-def _of_preset(preset: Preset) -> Spec:
+def of_preset(preset: Preset) -> Spec:
     return Spec(
         preset.label,
         preset.arch,

@@ -73,7 +73,7 @@ def compiles_alike(task: Task, kernel: Kernel, source: str) -> bool | None:
     if kernel.cubin is None:
         return None
     arch = task.target.arch or kernel.launches[0].arch  # A log's target may name none.
-    return client.relay.compile_cuda(source, arch or "") == kernel.cubin
+    return client.relay.compile_alike(source, kernel.source, arch or "")
 
 
 def nearest_valid(task: Task, config: Config, keep: Sequence[str]) -> Config:

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 from workbench import markup, ops, upward, wording
 from workbench.engine import client
@@ -108,6 +108,15 @@ class Task(ABC):
         return self.tuners[0] if self.stands_for_op else None
 
     @property
+    def optimum(self) -> float | None:
+        """The best time of any of its configs, where they have all been measured."""
+        return None
+
+    def own_export(self, config: Config) -> dict[str, str] | None:
+        """The texts of an export by their names, where that is no library of TVM's."""
+        return None
+
+    @property
     def unchecked(self) -> str | None:
         """Why no result of it can be checked, if none can."""
         return None if self.op or self.custom else "this template has no numpy reference"
@@ -147,6 +156,7 @@ class Task(ABC):
         """Starts tuning and returns at once. The options are those of `workbench.tune`.
 
         One more, `within`, pins or narrows knobs: `{"tile_f.thread": wb.between(8, 32)}`.
+        It may also be a condition such as "threads >= 64", or a function of a config.
         """
         return upward.session.start([self], **options)
 
@@ -156,7 +166,7 @@ class Task(ABC):
         *,
         seconds: float | None = None,
         seed: int | None = None,
-        within: Mapping[str, Any] | None = None,
+        within: object = None,
         out: str | os.PathLike[str] | None = None,
     ) -> Run:
         """Compiles random configs of a GPU task, with no GPU and no times. Returns at once.
@@ -165,8 +175,15 @@ class Task(ABC):
         """
         return upward.surveys.survey(self, samples, seconds, seed, within, out)
 
-    def measure(self, config: int | Mapping[str, Any]) -> Trial:
-        """Times one config, as the only trial of a new run. `run.measure` adds to an old one."""
+    @overload
+    def measure(self, config: int | Mapping[str, Any]) -> Trial: ...
+    @overload
+    def measure(self, config: Sequence[int | Mapping[str, Any]]) -> list[Trial]: ...
+
+    def measure(self, config: Any) -> Trial | list[Trial]:
+        """Times a config, or a list of them, in a new run. `run.measure` adds to an old one."""
+        if isinstance(config, list | tuple | range):
+            return upward.own_searchers.trials_of(self, config)
         return upward.by_hand.measure(None, self, config)[1]
 
     def build(

@@ -3,6 +3,7 @@
 import contextlib
 import platform
 from functools import cache
+from typing import Any
 
 import workbench
 from workbench.engine import client
@@ -11,6 +12,7 @@ from workbench.errors import StorageError, UnavailableError
 from workbench.runs import Run, events, summary
 from workbench.runs.writer import Writer
 from workbench.space import Config
+from workbench.space.region import Region
 from workbench.tasks import Task
 
 
@@ -52,3 +54,9 @@ def conclude(writer: Writer, stopped: bool, error: Exception | None = None) -> N
     with contextlib.suppress(StorageError):  # The run in memory has its ending all the same.
         writer.record(ending)
     writer.close()
+
+
+def narrowing(region: Region) -> dict[str, Any]:
+    """The header's fields for it."""
+    rule = region.rule
+    return {"within": region.narrowed, "rule": rule.text, "has_predicate": bool(rule.predicate)}

@@ -8,7 +8,7 @@ from typing import Any
 from workbench import models
 from workbench.runs import Run
 from workbench.tuning import session
-from workbench.tuning.options import tuner_named
+from workbench.tuning.options import built_in, tuner_named
 
 
 def tune(
@@ -19,7 +19,7 @@ def tune(
     params: Mapping[str, Any] | None = None,
     args: Sequence[Any] | None = None,
     reference: Callable[..., Any] | None = None,
-    tuner: str | None = None,
+    tuner: str | type | None = None,
     engine: str | None = None,
     seconds: float | None = None,
     trials: int | None = None,
@@ -39,7 +39,7 @@ def tune(
     `tuner` is by default "fast", "ansor" for a TE function, and "metaschedule" with
     `engine="relax"`. The others are as in `extract`.
     """
-    named = None if tuner is None else tuner_named(tuner)
+    named = None if tuner is None else built_in(tuner_named(tuner))
     known: dict[str, Any] = {"shapes": shapes, "params": params, "args": args}
     tasks = models.extract(op, target, reference=reference, tuner=named, engine=engine, **known)
     return (tasks.tune if isinstance(tasks, models.ModelTasks) else partial(session.start, tasks))(

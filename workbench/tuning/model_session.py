@@ -23,13 +23,17 @@ from workbench.targets.device import Device
 from workbench.tasks.devices import devices_of
 from workbench.tuning import session
 from workbench.tuning.model_referee import ModelReferee
-from workbench.tuning.options import Options
+from workbench.tuning.options import Options, built_in
 
 
 def start(tasks: ModelTasks, **given: object) -> Run:
     options = Options.of(given, tasks.every[0])
     if options.within:
         raise InputError("within", "narrows one task; pick one first, as in tasks[0].tune(…)")
+    if built_in(options.tuner) is None:
+        raise InputError(
+            "tuner", "your own searcher takes an op or one task, as in tasks[0].tune(…)"
+        )
     devices = devices_of(tasks.target, options.gpus, options.cold_cache)
     writing = session.new_run(tasks.every, options, devices, model=tasks.outline)
     return _ModelSession(writing, tasks, devices, options.starts_warm).begin()

@@ -1,12 +1,13 @@
 """Goes on with a run that has ended, or was killed."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from workbench.backends import TUNERS
 from workbench.errors import InputError
 from workbench.runs import Run, opener, reader, writer
 from workbench.runs.header import Budget
+from workbench.space import Config
 from workbench.space.region import Region
 from workbench.targets import Target
 from workbench.tasks import remote_targets
@@ -22,6 +23,8 @@ def obstacle(run: Run) -> str | None:
     if run.tuner not in TUNERS:
         kind = "a survey" if run.is_survey else "not made by one of the workbench's tuners"
         return f"this run is {kind}; task.tune() starts a new one"
+    if run.header.has_predicate and run.job.predicate is None:
+        return "a predicate narrowed it, and a run holds no code; give that again as within="
     if run.job.busy:
         return "this run is still going"
     return run.tasks[0].lacks_reference
@@ -34,15 +37,20 @@ def resume(
     trials: int | None = None,
     gpus: Sequence[int] | None = None,
     on: Target | None = None,
+    within: Callable[[Config], object] | None = None,
 ) -> Run:
     """Tunes for `seconds` or `trials` more, in the same folder, and returns at once.
 
     With neither, it uses what is left of the run's budget, or if that is spent, its first again.
     No config that the run has tried is tried again. A remote run goes on where it was, unless
-    `on`, from `workbench.remote`, says where the same model of device is now.
+    `on`, from `workbench.remote`, says where the same model of device is now. `within` is the
+    predicate that narrowed the run, if one did.
     """
     more = Budget(seconds, trials)
     run = run if isinstance(run, Run) else opener.open_any(run)
+    if within is not None and not (run.header.has_predicate and callable(within)):
+        raise InputError("within", "is for the predicate that narrowed the run; it keeps the rest")
+    run.job.predicate = within or run.job.predicate
     with run.job.adding:
         if problem := obstacle(run):
             raise InputError("run", problem)
@@ -52,7 +60,8 @@ def resume(
         if run.device != devices[0].name:
             here = f"{devices[0].remote or 'this machine'} has the {devices[0].name}"
             raise InputError("run", f"its times are from the {run.device}, and {here}")
-        regions = [Region.of(task.space, run.within) for task in run.tasks]
+        parts = run.within, run.header.rule, run.job.predicate
+        regions = [Region.of(task.space, [one for one in parts if one]) for task in run.tasks]
         writing = writer.reopen(run, moved_to=None if on is None else target)
         writing.extend(_extended(run, more))
         return session.Session(writing, described, regions, devices, warm_start=False).begin()

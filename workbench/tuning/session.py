@@ -14,6 +14,8 @@ from workbench.engine import client, wire
 from workbench.engine.messages import Activity, Drop, Event, Request, TaskSpec, Tried
 from workbench.engine.outcome import Outcome
 from workbench.engine.seats import Patience
+from workbench.errors import InputError
+from workbench.ops import user_code
 from workbench.runs import Run, Trial, events, writer
 from workbench.runs.header import Header
 from workbench.runs.writer import Writer
@@ -23,18 +25,29 @@ from workbench.targets import host
 from workbench.targets.device import Device
 from workbench.tasks import Task
 from workbench.tuning import bookkeeping, experience
-from workbench.tuning.options import Options
+from workbench.tuning.options import Options, OwnTuner, built_in
+from workbench.tuning.own_searchers import Driver
 from workbench.tuning.referee import Referee
+
+_OWN_PATIENCE = 2  # Seconds, for a searcher of the user's that may never return.
 
 
 def start(tasks: Sequence[Task], **given: Any) -> Run:
     options = Options.of(given, tasks[0])
-    if options.tuner not in tasks[0].backend.tuners:
+    if built_in(options.tuner) and options.tuner not in tasks[0].backend.tuners:
         tasks = [backends.BY_TUNER[options.tuner].adopt(tasks[0])]
     described = [task.for_engine() for task in tasks]
     regions = [Region.of(task.space, options.within) for task in tasks]
     devices = tasks[0].devices(options.gpus, options.cold_cache)
-    writing = new_run(tasks, options, devices, within=regions[0].narrowed)
+    if regions[0].rule and len(tasks) > 1:
+        raise InputError("within", "narrows one task; pick one first, as in tasks[0].tune(…)")
+    if regions[0].needs_figures and not tasks[0].target.is_gpu:
+        raise InputError("within", "figures such as threads are a GPU kernel's")
+    if (predicate := regions[0].rule.predicate) and built_in(options.tuner):
+        user_code.pack(
+            predicate, "within", "it"
+        )  # It says what cannot be sent, before a run is made.
+    writing = new_run(tasks, options, devices, **bookkeeping.narrowing(regions[0]))
     is_warm = options.starts_warm and not tasks[0].is_recorded  # It would know the answer.
     return Session(writing, described, regions, devices, is_warm).begin()
 
@@ -73,13 +86,14 @@ class Session:
         self._devices = devices
         self._warm_start = warm_start
         self._scope = client.Scope(self.run.tasks[0].engine)
-        self._driver: client.Worker | None = None
+        self._driver: client.Worker | Driver | None = None
         self._patience = Patience()
         self._accepting = threading.Lock()
         self._stopped = False
         self._screened = self.run.history.screened
 
     def begin(self) -> Run:
+        self.run.job.predicate = self._regions[0].rule.predicate
         self.run.job.offer = self._take_by_hand
         self.run.job.start(self._see_through, self._stop)
         return self.run
@@ -98,7 +112,7 @@ class Session:
         """Keeps the trials that it has sent by now, however far this process has fallen behind."""
         assert self._driver is not None
         self._driver.kill()
-        wait([search])
+        wait([search], _OWN_PATIENCE if isinstance(self._driver, Driver) else None)
         self._end_search()
 
     def _see_through(self) -> None:
@@ -121,7 +135,10 @@ class Session:
             self._writer.record(events.uncheckable(why))
 
     def _start_driver(self) -> "Future[None]":
-        self._driver = self._scope.open()
+        if isinstance(tuner := self.run.tuner, OwnTuner):
+            self._driver = Driver(tuner, self.run.tasks, self._regions)
+        else:
+            self._driver = self._scope.open()
         search: Future[None] = Future()
         arguments = self._drive, self._driver, search  # Its notices go to the run, as ours do.
         threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
@@ -137,7 +154,7 @@ class Session:
                 referee.poll()
                 time.sleep(0.02)
             self._end_driver(search)
-            failure = search.exception()
+            failure = search.exception() if search.done() else None
             self.run.job.say("Timing the leaders again")
             referee.play_off(lambda: not (self._stopped or failure))
             self.run.job.say(bookkeeping.checking_activity(self.run))
@@ -150,6 +167,7 @@ class Session:
         budget, space = header.budget, header.tasks[0].space
         default = next((i for i, task in enumerate(header.tasks) if task.default), 0)
         similar = experience.gather(header.tasks, self._devices[0].name) if self._warm_start else []
+        predicate = self._regions[0].rule.predicate if built_in(header.tuner) else None
         return Request(
             tasks=self._described,
             devices=list(self._devices),
@@ -162,6 +180,8 @@ class Session:
             experience=similar,
             knobs=space.knobs if len(header.tasks) == 1 else (),
             held=self._regions[0].held,
+            rule=header.rule,
+            predicate=user_code.pack(predicate, "within", "it") if predicate else None,
             places=tuple(region.places for region in self._regions) if header.within else (),
             untuned=None if history.untuned else default,
             earlier=list(self._earlier()),
@@ -181,16 +201,20 @@ class Session:
             ) is not None:
                 yield Tried(places[trial.task], index, outcome)
 
-    def _drive(self, driver: client.Worker, search: "Future[None]") -> None:
+    def _drive(self, driver: client.Worker | Driver, search: "Future[None]") -> None:
         try:
-            self._tune(partial(driver.call, on_event=self._on_event))
+            if isinstance(driver, Driver):
+                driver.tune(self._request(), self._on_event)
+            else:
+                self._tune(partial(driver.call, on_event=self._on_event))
             search.set_result(None)
         except client.CancelledError:
             search.set_result(None)
         except Exception as error:
             search.set_exception(error)
         finally:
-            self._scope.close(driver)
+            if not isinstance(driver, Driver):
+                self._scope.close(driver)
 
     def _on_event(self, event: Event) -> None:
         with self._accepting:
@@ -221,6 +245,8 @@ class Session:
 
 def _builders(devices: Sequence[Device]) -> int:
     """Every core, less one for each GPU's runner where there are enough to spare."""
+    if devices[0].kind == "recording":
+        return 1
     on_local_gpus = devices[0].kind == "cuda" and not devices[0].remote
     spare = len(devices) if on_local_gpus and host.cores() >= 8 else 0
     return max(host.cores() - spare, 1)

@@ -6,10 +6,9 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
 
 from workbench import notices
 from workbench.cuda import compiler
@@ -35,7 +34,7 @@ def survey(
     samples: int | None,
     seconds: float | None,
     seed: int | None,
-    within: Mapping[str, Any] | None,
+    within: object,
     out: str | os.PathLike[str] | None,
 ) -> Run:
     if not task.target.is_gpu:
@@ -52,7 +51,9 @@ def survey(
             notices.notify(f"This survey will lack the compiler's figures. {error}")
     budget = Budget(seconds, samples and min(samples, region.size))
     started, versions = time.time(), bookkeeping.versions(task.engine)
-    header = Header((task,), SURVEY, None, budget, started, seed, versions, within=region.narrowed)
+    header = Header(
+        (task,), SURVEY, None, budget, started, seed, versions, **bookkeeping.narrowing(region)
+    )
     return _Survey(writer.create(header, out), region).run
 
 
@@ -89,7 +90,7 @@ class _Survey:
     def _configs(self) -> Iterator[Config]:
         """With only a limit in seconds, it draws more each time that it runs out."""
         header, task, part = self.run.header, self.run.tasks[0], self._region.space
-        count, most = header.budget.trials or DEFAULT_SAMPLES, header.budget.trials or MAX_SAMPLES
+        count, most = header.budget.trials or DEFAULT_SAMPLES, MAX_SAMPLES
         seen: set[int | None] = set()
         while True:
             if task.space.is_sampled:
@@ -98,33 +99,43 @@ class _Survey:
                 drawn = self._region.sample(count, header.seed)
             for one in [one for one in drawn if one.index not in seen][: most - len(seen)]:
                 seen.add(one.index)
-                yield task.space.config(part.closest(one))
+                yield (
+                    task.space.config(part.closest(one))
+                    if task.space.is_sampled
+                    else task.space.config(one)
+                )
             if len(drawn) < count or len(seen) >= most:
                 return
             count *= 2
 
     def _compile_all(self, measurer: Measurer) -> None:
         task, seconds = self.run.tasks[0], self.run.header.budget.seconds
-        waiting = self._configs()
+        rule, most = self._region.rule, self.run.header.budget.trials or MAX_SAMPLES
+        waiting = (one for one in self._configs() if rule.allows(task.space.knobs, one, {}))
+        spec, trials = (
+            task.for_engine() | {"analysed": True, "rule": rule.text},
+            self.run.history.trials,
+        )
 
         def submit(count: int) -> int:
             configs = list(itertools.islice(waiting, count))
             for config in configs:
-                future = measurer.compile(task.for_engine(), config, BUILD_SECONDS)
+                future = measurer.compile(spec, config, BUILD_SECONDS)
                 future.add_done_callback(partial(self._built, config))
             return len(configs)
 
-        building = submit(measurer.builders + 1)
+        building = submit(min(measurer.builders + 1, most))
         while building:
             finished = self._done.get()
             with self._accepting:
                 if finished is None or self._scope.cancelled:
                     return
-                number = len(self.run.history.trials)
-                self._writer.record(events.measured(number, 0, finished[0], finished[1].result()))
+                config, outcome = finished[0], finished[1].result()
+                if rule.allows(task.space.knobs, config, outcome.figures or outcome.footprint):
+                    self._writer.record(events.measured(len(trials), 0, config, outcome))
             # Builds under way at the limit are waited for. Dropping them would favour quick ones.
-            in_time = seconds is None or self.run.elapsed < seconds
-            building += submit(int(in_time)) - 1
+            in_time, building = seconds is None or self.run.elapsed < seconds, building - 1
+            building += submit(int(in_time and len(trials) + building < most))
 
     def _built(self, config: Config, done: Future[Outcome]) -> None:
         self._done.put((config, done))

@@ -71,4 +71,4 @@ def turned(space: Space, config: Mapping[str, Any], dial: str, value: str) -> Co
         values[knob.name] = knob.choices[int(value)]
     elif level is not None and int(value) in _factors(knob, level):
         values[knob.name] = knob.with_factor(values[knob.name], level, int(value))
-    return space.config(values)
+    return space.closest(values, [knob.name])

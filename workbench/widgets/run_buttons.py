@@ -126,6 +126,8 @@ def _export(run: Run) -> Html:
     heard: list[str] = []
     with notices.sent_to(heard.append):
         made = exporting.write(run, folder, overwrite=False)
+    if made.library is None:
+        return parts.note(" ".join([f"Exported to {folder}: {', '.join(made.files)}.", *heard]))
     said = join(
         f"Exported to {folder}. Its entry is ",
         tag("code", made.library.entry),

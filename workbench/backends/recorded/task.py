@@ -7,12 +7,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from workbench import upward
+from workbench import upward, wording
 from workbench.backends.autotvm.backend import AutoTvm
 from workbench.backends.recorded.table import Table
 from workbench.engine import client
@@ -23,7 +22,7 @@ from workbench.kernels import Kernel
 from workbench.space import Config
 from workbench.space.knob import frozen
 from workbench.space.region import Region
-from workbench.space.space import ListedSpace
+from workbench.space.space import MOST_COMBINATIONS, ListedSpace
 from workbench.targets.device import Device
 from workbench.tasks import Task
 from workbench.tasks.backend import Backend
@@ -53,6 +52,8 @@ class RecordedTask(Task):
         if table.task["kind"] == cls.kind or (origin := upward.backends.load(table.task)).layer:
             raise DamageError("its task is of a kind that cannot be recorded")
         grid = Region(origin.space, frozen(table.places)).space
+        if grid.size > MOST_COMBINATIONS:
+            raise DamageError(f"its knobs have over {MOST_COMBINATIONS:,} combinations")
         held = tuple(row.index for row in table.rows)
         if list(held) != sorted(set(held)) or held[-1] >= grid.size:
             raise DamageError("its configs are out of order, or outside its space")
@@ -92,7 +93,19 @@ class RecordedTask(Task):
             raise InputError(
                 "cold_cache" if cold_cache else "gpus", "a recording runs on no device"
             )
-        return [Device("cpu", 0, self.table.label, 0)]
+        return [Device("recording", 0, self.table.label, 0)]
+
+    @property
+    def has_code(self) -> bool:
+        return self.origin.has_code
+
+    @property
+    def is_ours(self) -> bool:
+        return self.origin.is_ours
+
+    def __repr__(self) -> str:
+        configs = wording.count(self.space.size, "config")
+        return f"<Task {self.table.name}: {configs}, recorded on {self.table.device}>"
 
     def as_built(self) -> Task:
         return self.origin
@@ -110,13 +123,9 @@ class RecordedTask(Task):
         return self.space.config(found)
 
     def for_engine(self) -> TaskSpec:
-        """The table is too large to send with each config."""
-        file = Path(client.scratch(self.engine), f"{self.identity[1]}.json")
-        if not file.exists():
-            file.with_suffix(f".{id(self)}").write_bytes(self._encoded)
-            file.with_suffix(f".{id(self)}").replace(file)
+        file = client.shared_file(self.engine, self._encoded, str(self.identity[1]))
         known = TaskSpec(name=self.name, args=(), target=self.target.tvm, flop=self.flop)
-        return known | {"own": {"table": str(file)}}
+        return known | {"own": {"table": file}}
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"recorded": msgspec.to_builtins(self.table)}

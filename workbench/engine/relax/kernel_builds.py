@@ -64,6 +64,9 @@ def build_kernel(
         return dataclasses.replace(build_failure(error), footprint=refused)
     figures = launches.figures(made.launches[blocks.main_kernel(function)]) if made.launches else {}
     if library is None:
+        if made.launches and task.get("analysed"):
+            main = made.launches[blocks.main_kernel(function)]
+            figures = launches.analysed(main, str(made.arch), made.source or "", made.compiled)
         return Outcome(State.COMPILED, figures=figures)
     tensors = tvm.s_tir.meta_schedule.arg_info.ArgInfo.from_entry_func(function, True)
     shapes = [(list(map(int, one.shape)), str(one.dtype)) for one in tensors]

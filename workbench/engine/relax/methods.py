@@ -31,6 +31,7 @@ class Methods(Engine):
     build_op = staticmethod(kernel_builds.build_op)
     open_device = staticmethod(runner.open_device)
     run_kernel = staticmethod(runner.run_kernel)
+    launch_once = staticmethod(runner.launch_once)
     run_op = staticmethod(runner.run_op)
     read_kernel = staticmethod(kernel_texts.read_kernel)
     nearest_valid = staticmethod(valid_configs.nearest_valid)

@@ -44,6 +44,10 @@ def open_device(device: Device) -> None:
     _opened(device)
 
 
+def launch_once(device: Device, built: Built) -> None:
+    _opened(device).run_once(measurements.call_of(_opened(device), built))
+
+
 def run_kernel(visit: Visit, built: Built, fastest: float | None) -> Outcome:
     return measurements.run_kernel(_opened(visit.device), visit.seconds, built, fastest)
 

@@ -22,6 +22,7 @@ from workbench.engine.relay.module_files import export
 from workbench.engine.relay.schedules import Scheduled, schedule
 from workbench.errors import InvalidConfigError
 from workbench.space import Config
+from workbench.space.rule import Rule
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
@@ -56,7 +57,9 @@ def build_kernel(
         needs = plan.footprint
         if plan.problem:
             raise InvalidConfigError(plan.problem)
-        screened = False
+        if not Rule(task.get("rule", "")).allows((), {}, {"threads": needs.get("threads")}):
+            raise InvalidConfigError("its threads are not within the conditions")
+        screened, plan.is_analysed = False, task.get("analysed", False)
         if needs.get("kernels", 1) > 1 and (
             parts := kernel_split.split(plan.schedule, plan.tensors)
         ):
@@ -86,6 +89,10 @@ def _build(plan: Scheduled, what: Any, seconds: float, main: int | None) -> tvm.
         raise
     if main is not None and main < len(built := gpu_launches.launches(made)):
         plan.figures = launches.figures(built[main])
+        if plan.is_analysed:
+            plan.figures = launches.analysed(
+                built[main], plan.target.arch, made.source or "", made.compiled
+            )
     return module
 
 

@@ -129,13 +129,13 @@ def _add_cuda(
     kernel.launches = launches.with_report(kernel.launches, compiled)
 
 
-def compile_cuda(source: str, arch: str) -> bytes | None:
-    """The machine code, or None where the source does not compile."""
+def compile_alike(one: str, other: str, arch: str) -> bool:
+    """Whether two sources give the very same machine code."""
     try:
         with worker.work_limit(_COMPILE_SECONDS):
-            return compiler.compile_source(source, arch).cubin
+            return len({compiler.compile_source(text, arch).cubin for text in (one, other)}) == 1
     except nvrtc.CompileError:
-        return None
+        return False
 
 
 # The TIR and the stages of a template that writes its own CUDA, and gives TVM a stand-in.

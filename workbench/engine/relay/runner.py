@@ -40,6 +40,10 @@ def open_device(device: Device) -> None:
     opened(device)
 
 
+def launch_once(device: Device, built: Built) -> None:
+    opened(device).run_once(measurements.call_of(opened(device), built))
+
+
 def run_kernel(visit: Visit, built: Built, fastest: float | None) -> Outcome | Absence:
     return on_device(measurements.run_kernel)(visit, built, fastest)
 

@@ -34,6 +34,7 @@ class Scheduled:
     main: int | None  # The place of the GPU kernel that the knobs belong to.
     _explain: Callable[[], dict[str, str]]
     figures: dict[str, int] = field(default_factory=dict)  # The compiler's, once it is built.
+    is_analysed: bool = False  # Whether those are to include its accesses'.
 
     @property
     def texts(self) -> dict[str, str]:

@@ -13,11 +13,13 @@ from tvm import autotvm
 from tvm.autotvm.tuner.xgboost_cost_model import XGBoostCostModel
 
 from workbench.engine import clock, search_worker
+from workbench.engine.messages import Activity, Event
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import functions, templates
 from workbench.engine.relay.measure_option import batch_size, to_result
 from workbench.engine.search_loop import Entry, Proposal, Searcher
 from workbench.search.encoding import Encoding
+from workbench.space import Config
 
 
 class _KnobTuner(autotvm.tuner.XGBTuner):
@@ -76,17 +78,22 @@ def run_in_turn(
         share = min(math.ceil(round(left * part, 6)), len(task.config_space) - len(tried))
         if share and place not in search.dropped:
             until = clock.now() + (deadline - clock.now()) * part
-            searcher = _Stock(STOCK[request.tuner](task), size, until)
+            searcher = Stock(STOCK[request.tuner](task), size, search.emit, until)
             search.run([Entry(place, request.tasks[place], searcher)], share)
             searcher.close()
 
 
-class _Stock(Searcher):
+class Stock(Searcher):
     """With the run's seed and its earlier results, a resumed tuner retraces its steps."""
 
-    def __init__(self, tuner: Any, size: int, until: float) -> None:
-        self._tuner, self._size, self._until = tuner, size, until
+    def __init__(
+        self, tuner: Any, size: int, emit: Callable[[Event], None], until: float = math.inf
+    ) -> None:
+        self._tuner, self._size, self._emit, self._until = tuner, size, emit, until
         self._has_model = isinstance(tuner, autotvm.tuner.XGBTuner)
+        self.config_at: Callable[[int], Config] = lambda index: templates.config_of(
+            tuner.task.config_space.get(index)
+        )
         self._known: dict[int, Outcome] = {}
         self._batch: dict[Proposal, Outcome | None] | None = None
         self._waiting: list[Proposal] = []
@@ -123,15 +130,15 @@ class _Stock(Searcher):
         entities = [task.config_space.get(index) for index, _ in results]
         inputs = [autotvm.MeasureInput(task.target, task, entity) for entity in entities]
         if self._has_model:
-            search_worker.say("XGBTuner is fitting its model and choosing the next configs")
+            self._emit(Activity("XGBTuner is fitting its model and choosing the next configs"))
         self._tuner.update(inputs, [to_result(outcome) for _, outcome in results])
         if self._has_model:
-            search_worker.say(None)
+            self._emit(Activity(None))
 
     def _choose(self) -> None:
         entities = self._tuner.next_batch(self._size)
         proposals = [
-            Proposal(int(entity.index), templates.config_of(entity), predicted)
+            Proposal(int(entity.index), self.config_at(int(entity.index)), predicted)
             for entity, predicted in zip(entities, self._predictions(entities), strict=True)
         ]
         self._batch = {one: self._known.get(one.index) for one in proposals}

@@ -7,14 +7,15 @@ from workbench.engine import rounds, worker
 from workbench.engine.guided import Guided, indices_of
 from workbench.engine.interpreters import RELAY
 from workbench.engine.messages import Request
-from workbench.engine.relay import functions, stock_tuners, templates
+from workbench.engine.relay import functions, setup, stock_tuners, templates
 from workbench.engine.relay.ansor.search import Proposer
 from workbench.engine.relay.fast_tuner import FastSearcher
-from workbench.engine.search_loop import Entry
+from workbench.engine.search_loop import Entry, Searcher
 from workbench.engine.search_worker import Search
 from workbench.search import search as guidance
 from workbench.search.evidence import Experience
 from workbench.space import Space
+from workbench.space.region import Region
 
 
 def tune(request: Request) -> None:
@@ -23,7 +24,10 @@ def tune(request: Request) -> None:
         if "ansor" in request.tasks[0]:
             rounds.run(search, Proposer(search))
         elif request.tuner == "fast":
-            search.run([one.entry for one in fast_searchers(request, restored(request))])
+            searchers = fast_searchers(request, restored(request))
+            for one in searchers if search.rule else ():
+                one.search.narrow(search.allows)
+            search.run([one.entry for one in searchers])
         else:
             stock_tuners.run_in_turn(search, restored(request), [1] * len(request.tasks))
 
@@ -39,6 +43,8 @@ def tune_knobs(request: Request, engine: str, suggested: Sequence[Mapping[str, A
             fast = guidance.Search(
                 space, on_gpu=on_gpu, seed=seed, suggested=first, held=request.held
             )
+            if search.rule:
+                fast.narrow(search.allows)
             search.run([Entry(0, task, Guided(fast))])
         else:
             stock_tuners.run_in_turn(search, [templates.stand_in(task, space, request.held)], [1])
@@ -63,3 +69,15 @@ def fast_searchers(request: Request, tasks: Sequence[Any]) -> list[FastSearcher]
         experience = Experience(Space(earlier.knobs), earlier.indices, earlier.seconds)
         searchers[earlier.task].search.recall(experience)
     return searchers
+
+
+def of_class(kind: Any, search: Search, place: int, region: Region) -> Searcher:
+    """A user's subclass of AutoTVM's Tuner, in their own process."""
+    setup.apply()
+    described, request = search.request.tasks[place], search.request
+    if "kinds" in described:
+        return stock_tuners.Stock(kind(restored(request)[place]), request.builders, search.emit)
+    task = templates.stand_in(described, region.space, region.held)
+    stock = stock_tuners.Stock(kind(task), request.builders, search.emit)
+    stock.config_at = lambda index: region.whole[region.index_in_whole(index)]
+    return stock

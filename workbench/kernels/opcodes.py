@@ -1,0 +1,96 @@
+"""What the usual instructions of SASS and PTX do, in a line each."""
+
+import re
+
+_SASS = {
+    "ATOM ATOMG RED REDG": "Changes a value in global memory in one indivisible step",
+    "ATOMS": "Changes a value in shared memory in one indivisible step",
+    "BAR": "Waits until the block's threads have all come here: __syncthreads()",
+    "BMOV BREAK BSSY BSYNC WARPSYNC": "Brings a warp's lanes together again after a branch",
+    "BRA BRX": "Jumps. A jump backwards closes a loop",
+    "CALL RET": "Enters or leaves a function that was not inlined",
+    "CS2R": "Reads a special register, or zeroes two registers at once",
+    "DADD DFMA DMUL": "Arithmetic in float64, which most cards do slowly",
+    "DEPBAR LDGDEPBAR": "Groups asynchronous copies, or waits until a group has arrived",
+    "ELECT": "Picks one lane to act for its warp",
+    "EXIT": "Ends the thread",
+    "F2F F2FP F2I I2F I2FP I2I": "Converts a number to another type",
+    "FADD": "Adds two floats",
+    "FENCE MEMBAR CCTL ERRBAR": "Makes earlier writes visible before later ones",
+    "FFMA": "Multiplies two floats and adds a third: the useful work of a float32 kernel",
+    "FMNMX IMNMX VIMNMX VIADDMNMX HMNMX2": "Takes the smaller or the larger of two numbers",
+    "FMUL": "Multiplies two floats",
+    "FSEL SEL": "Picks one of two values by a predicate, with no branch",
+    "FSETP ISETP HSETP2": "Compares two numbers, and sets a predicate such as P0",
+    "HADD2 HFMA2 HMUL2": "Arithmetic on two float16 values at once. With RZ, it loads a constant",
+    "HGMMA IGMMA": "Four warps multiply whole tiles from shared memory on tensor cores: wgmma",
+    "HMMA IMMA": "A warp multiplies small matrices from its registers on tensor cores: mma.sync",
+    "IABS": "Takes an integer's size, without its sign",
+    "IADD IADD3 VIADD": "Adds integers, most often for an index",
+    "IDP": "Multiplies the bytes of two words and adds them up: dp4a",
+    "IMAD": "Multiplies integers and adds. It also makes addresses (.WIDE) and copies (.MOV)",
+    "LD": "Loads through a pointer that may be to global or to shared memory",
+    "LDC LDCU": "Loads a constant, such as a kernel's parameter",
+    "LDG": "Loads from global memory, in sectors of 32 bytes. It can take hundreds of cycles",
+    "LDGSTS": "Copies from global to shared memory while the warp goes on: cp.async",
+    "LDL": "Loads from local memory: a value that was spilled for want of registers",
+    "LDS": "Loads from shared memory. Lanes that meet in a bank take turns",
+    "LDSM": "Loads 8×8 matrices from shared memory, laid out for tensor cores: ldmatrix",
+    "LEA": "Shifts and adds, which turns an index into an address",
+    "LOP3 PLOP3": "Any logic of three inputs, given as a truth table",
+    "MOV": "Copies a value into a register",
+    "MUFU": "A quick reciprocal, root, exponential or sine, on the special function unit",
+    "NOP": "Does nothing. It pads the code",
+    "P2R R2P": "Moves predicates into a register's bits, or back",
+    "PRMT": "Picks and reorders the bytes of two registers",
+    "R2UR": "Copies a value into a register that the whole warp shares",
+    "S2R S2UR": "Reads a special register, such as threadIdx.x",
+    "SGXT BMSK": "Keeps or makes a run of low bits",
+    "SHF": "Shifts bits, which multiplies or divides by a power of two",
+    "SHFL": "Passes values between the lanes of a warp, with no memory",
+    "ST": "Stores through a pointer that may be to global or to shared memory",
+    "STG": "Stores to global memory, in sectors of 32 bytes",
+    "STL": "Stores to local memory: a spill, for want of registers",
+    "STS STSM": "Stores to shared memory. Lanes that meet in a bank take turns",
+    "SYNCS": "Signals or awaits a barrier in shared memory, such as for a tile's arrival",
+    "UTMALDG UTMASTG UBLKCP": "Has the copy engine move a whole tile: TMA",
+    "VOTE VOTEU": "Asks whether a predicate holds in any or all of a warp's lanes",
+    "WARPGROUP": "Orders four warps' tensor-core work, or waits for it",
+}
+_PTX = {
+    "add sub neg abs": "Adds or subtracts, in the type that it names",
+    "and or xor not lop3": "Logic on bits or predicates",
+    "atom red": "Changes a value in memory in one indivisible step",
+    "bar barrier": "Waits until the block's threads have all come here",
+    "bfe bfi prmt": "Takes, inserts or reorders bits",
+    "bra": "Jumps. After @%p, only where that predicate holds",
+    "call ret": "Enters or leaves a function. A kernel ends at ret",
+    "cp": "Copies from global to shared memory while the warp goes on",
+    "cvt": "Converts a number to another type",
+    "cvta": "Converts a pointer between generic, global and shared",
+    "div rem rcp sqrt ex2": "A division, a root or a power, which takes several instructions",
+    "dp4a": "Multiplies the bytes of two words and adds them up",
+    "fma mad": "Multiplies and adds",
+    "ld": "Loads from the memory that it names. With .v4, four values at once",
+    "ldmatrix": "Loads 8×8 matrices from shared memory, laid out for tensor cores",
+    "mbarrier fence": "Signals, awaits or orders what other threads and copies do",
+    "min max": "Takes the smaller or the larger of two numbers",
+    "mma wmma wgmma": "Multiplies matrices on tensor cores",
+    "mov": "Copies a value. PTX has as many registers as it likes",
+    "mul": "Multiplies. With .wide, the result has twice the bits",
+    "selp": "Picks one of two values by a predicate",
+    "setp": "Compares two numbers, and sets a predicate",
+    "shfl": "Passes values between the lanes of a warp",
+    "shl shr shf": "Shifts bits",
+    "st": "Stores to the memory that it names. With .v4, four values at once",
+}
+_SHARED = ". With U in front, it is done once for the whole warp"
+
+
+def glossary(text: str, language: str) -> dict[str, str]:
+    """For the opcodes that stand in the text."""
+    groups = {"sass": _SASS, "ptx": _PTX}.get(language, {})
+    known = {name: words for names, words in groups.items() for name in names.split()}
+    if language == "sass":
+        known = {f"U{name}": words + _SHARED for name, words in known.items()} | known
+    return {name: known[name] for name in known.keys() & set(re.findall(r"\w+", text))}
