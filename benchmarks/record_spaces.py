@@ -49,12 +49,12 @@ TEMPLATES = {
     "dense-mma": (
         wb.ops.dense("512x1024", "1024x1024", dtype="float16"),
         "dense_mma.workbench",
-        {"stages": [2, 3, 4], "split": 1, "depth": [64, 128, 256]},
+        {"stages": [2, 3, 4], "split": 1, "depth": [64, 128]},
     ),
     "dense-wgmma": (
         wb.ops.dense("1024x2048", "2048x2048", dtype="float16"),
         "dense_wgmma.workbench",
-        {"split": 1},
+        {"split": 1, "persistent": [0, 132, 264]},
     ),
 }
 

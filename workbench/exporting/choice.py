@@ -78,13 +78,14 @@ def _best(run: Run) -> Trial:
 
 
 def _untuned(run: Run, best: Trial, loss: str) -> Choice:
-    outcome = run.history.untuned_op or _check(best.task, None)
+    real = _buildable(best) if best.task.is_recorded else best
+    outcome = run.history.untuned_op or _check(real.task, None)
     if isinstance(outcome, Outcome) and outcome.timing is None:  # What it lost to is of no use.
         return _first_right(run, best)
     notices.notify(f"The export is of the untuned op, since {loss}.")
     if isinstance(outcome, str):
-        return Choice(best, None, outcome, loss)
-    return Choice(best, outcome.timing, None, loss)
+        return Choice(real, None, outcome, loss)
+    return Choice(real, outcome.timing, None, loss)
 
 
 def _first_right(run: Run, best: Trial) -> Choice:
