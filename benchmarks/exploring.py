@@ -15,7 +15,6 @@ import lab as jupyterlab
 from responsiveness import report, timed
 
 import workbench as wb
-from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine.relay import cuda_backend, schedules
 from workbench.runs import replay
 
@@ -83,6 +82,8 @@ def turn_knobs(lab: jupyterlab.Lab, start: wb.Trial) -> None:
     for dial, factor, _ in walk:
         page.wait_for_selector(".wb-side >> text=registers")
         time.sleep(1)  # A reader's pause.
+        lab.control(dial).focus()
+        time.sleep(1)  # To open the menu and choose.
         page.evaluate(STOPWATCH, ["change", SOURCE])
         lab.control(dial).select_option(str(factor))
         samples.append(page.evaluate("seconds"))
@@ -98,7 +99,7 @@ def made_up_run(folder: Path, trials: int) -> Path:
     header |= {"tasks": header["tasks"][:1], "device": "no device: made up as a load"}
     folder.mkdir()
     (folder / "run.json").write_text(json.dumps(header))
-    rng, space = random.Random(0), AutoTvmTask.from_dict(header["tasks"][0]).space
+    rng, space = random.Random(0), wb.open(replay.SHIPPED).tasks[0].space
     with (folder / "events.jsonl").open("w") as events:
         for number, config in enumerate(space.sample(trials, seed=0)):
             threads = config["tile_f"][2] * config["tile_y"][2] * config["tile_x"][2]

@@ -24,3 +24,11 @@ def after_each_cell(method: Callable[[bool], None]) -> None:
             shell().events.unregister("post_run_cell", relay)
 
     shell().events.register("post_run_cell", relay)
+
+
+def name_for(value: object, stem: str) -> str:
+    """What the notebook calls it. One that has no name there is given one."""
+    variables = vars(sys.modules["__main__"])
+    names = (name for name, one in list(variables.items()) if one is value and name[0] != "_")
+    variables.setdefault(name := next(names, f"{stem}_{id(value):x}"), value)
+    return name

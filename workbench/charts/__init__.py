@@ -6,6 +6,7 @@ from workbench.charts.convergence_figure import convergence
 from workbench.charts.device_figures import occupancy, roofline
 from workbench.charts.heatmap_figure import heatmap
 from workbench.charts.importance_figure import importance
+from workbench.charts.landscape_figure import landscape
 from workbench.charts.outcome_figures import failures, survey
 from workbench.charts.parallel_figure import parallel
 from workbench.charts.progress_figure import progress
@@ -19,6 +20,7 @@ __all__ = [
     "failures",
     "heatmap",
     "importance",
+    "landscape",
     "occupancy",
     "parallel",
     "predictions",

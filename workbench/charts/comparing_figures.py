@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 _NO_POINT = [None]  # plotly leaves an empty line out of the legend.
+_MOST_STEPS = 400
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up")
 
@@ -30,6 +31,7 @@ def compare(
 ) -> go.Figure:
     """Each run's best time so far, by "elapsed" time or by "trial".
 
+    A race's seeds are drawn as their median, in a band that holds the middle half of them.
     `selected` maps a run to some of its trials, which are drawn as dots.
     """
     listed = _listed(runs)
@@ -122,6 +124,43 @@ def _selected_dots(
     }
 
 
+def _teams(runs: Sequence[Run]) -> dict[Run, list[Run]]:
+    """The seeds of each tuner in a race, under the first. Any other run is alone."""
+    teams: dict[object, list[Run]] = {}
+    for run in runs:
+        teams.setdefault(run.entrant or run, []).append(run)
+    return {team[0]: team for team in teams.values()}
+
+
+def _band(
+    team: Sequence[Run], x: str, scale: float, label: str, line: style.Spec
+) -> list[style.Spec]:
+    """The median of the seeds' bests, in a band that holds the middle half of them."""
+    curves = [
+        np.array([(t.elapsed if x == "elapsed" else t.number, t.seconds or np.inf) for t in trials])
+        for run in team
+        if (trials := list(run.history.trials))
+    ]
+    steps = np.unique([at for curve in curves for at in curve[:, 0]])
+    steps = np.union1d(steps[:: len(steps) // _MOST_STEPS + 1], steps[-1:])
+    bests = [
+        np.minimum.accumulate([np.inf, *curve[:, 1]])[np.searchsorted(curve[:, 0], steps, "right")]
+        for curve in curves
+    ]
+    spread = np.quantile(bests or [steps], [0.25, 0.5, 0.75], axis=0, method="higher") * scale
+    known = np.isfinite(spread[2])
+    along, (low, middle, high) = steps[known].tolist(), spread[:, known].tolist()
+    result = f": {wording.duration(middle[-1] / scale)}" if middle else ""
+    name = style.text(f"{label}, median of {len(team)} seeds{result}")
+    both = {"type": "scatter", "mode": "lines", "legendgroup": label}
+    edge = {"x": along + along[::-1], "y": low + high[::-1], "line": {"width": 0}}
+    shade = {"fill": "toself", "fillcolor": line["color"], "opacity": 0.18, "hoverinfo": "skip"}
+    return [
+        both | edge | shade | {"showlegend": False},
+        both | {"name": name, "x": along or _NO_POINT, "y": middle or _NO_POINT, "line": line},
+    ]
+
+
 def compare_spec(
     runs: Sequence[Run], x: str = "elapsed", selected: Selected | None = None
 ) -> style.Spec:
@@ -129,7 +168,14 @@ def compare_spec(
     data, drawn, lit = [], [], _numbers(selected)
     whole = {one.run: one.seconds for one in verdict.standings(runs)}
     looks = zip(itertools.cycle(style.RUN_COLOURS), itertools.cycle(_DASHES))
-    for run, label, (colour, dash) in zip(runs, labels(runs), looks, strict=False):
+    teams = _teams(runs)
+    for (run, team), label, (colour, dash) in zip(
+        teams.items(), labels([*teams]), looks, strict=False
+    ):
+        if len(team) > 1:
+            data += (band := _band(team, x, scale, label, {"color": colour, "dash": dash}))
+            drawn += band[0]["y"]
+            continue
         chart = progress_data.collect(run, x)
         best, leader = chart.best, run.history.leader
         times = [(run.history.trials[number].seconds or 0) * scale for number in best.trials]
@@ -162,6 +208,11 @@ def compare_spec(
             dots = _selected_dots(chart, lit[run], unit, scale)
             data.append(dots | {"marker": {"color": colour, "size": 7, "symbol": "circle-open"}})
             drawn += dots["y"]
+    if len(optima := {run.tasks[0].optimum for run in runs}) == 1 and (optimum := optima.pop()):
+        end = max((one for trace in data for one in trace["x"] if one), default=1)
+        level = {"x": [0, end], "y": [optimum * scale] * 2, "line": style.OPTIMUM}
+        data.append({"type": "scatter", "mode": "lines", "name": "optimum", **level})
+        drawn.append(optimum * scale)
     what = "estimated model time" if all(run.model for run in runs) else "best kernel so far"
     layout = {
         "xaxis": style.titled(progress_data.AXES[x], rangemode="tozero"),
@@ -193,7 +244,7 @@ def rank_correlation(a: np.ndarray, b: np.ndarray) -> float | None:
 
 def predictions_spec(runs: Sequence[Run], selected: Selected | None = None) -> style.Spec:
     unit, scale = style.time_unit(runs[0])
-    data, ends, lit = [], [], _numbers(selected)
+    data, ends, lit, runs = [], [], _numbers(selected), [*_teams(runs)]
     looks = zip(itertools.cycle(style.RUN_COLOURS), itertools.cycle(_SYMBOLS))
     for run, label, (colour, symbol) in zip(runs, labels(runs), looks, strict=False):
         rows = [(t.predicted, t.seconds, t.number) for t in run.trials if t.predicted and t.seconds]

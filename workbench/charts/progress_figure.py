@@ -107,6 +107,11 @@ def spec(
         level = data.Points([0, max(chart.last_x, 1)], [chart.untuned] * 2)
         dashes = {"color": style.UNTUNED_COLOUR, "width": 1.5, "dash": "dash"}
         traces.append(_trace("untuned", level, uid="untuned", line=dashes, **line))
+    if optimum := run.tasks[0].optimum:
+        level = data.Points([0, max(chart.last_x, 1)], [optimum * chart.scale] * 2)
+        leader = run.history.leader
+        gap = f"; the best {above_optimum(leader.seconds or 0, optimum)}" if leader else ""
+        traces.append(_trace(f"optimum{gap}", level, uid="optimum", line=style.OPTIMUM, **line))
     if chart.after:
         level = data.Points([0, max(chart.last_x, 1)], [chart.after] * 2)
         dots = {"color": style.TASK_COLOURS[1], "width": 2, "dash": "dot"}
@@ -123,6 +128,10 @@ def spec(
         for trace in (trace for trace in traces if trace["mode"] == "markers"):
             trace["selectedpoints"] = np.flatnonzero(np.isin(trace["customdata"], lit))
     return {"data": traces + _selection(chart, selected), "layout": _layout(run, chart)}
+
+
+def above_optimum(seconds: float, optimum: float) -> str:
+    return "has reached it" if seconds <= optimum else f"is {seconds / optimum - 1:,.1%} above it"
 
 
 def _described(trial: Trial) -> str:

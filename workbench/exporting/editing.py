@@ -38,7 +38,7 @@ print("as generated:", generated.measure(0).result)
 def _taken_apart(
     task: Task, config: Config | None
 ) -> tuple[str, list[dict[str, Any]], dict[str, Any]]:
-    if task.target.kind != "cuda" or not (task.op or task.code):
+    if task.target.kind != "cuda" or not task.is_generated:
         raise InputError("task", "only a CUDA kernel that TVM has generated can be edited")
     with tempfile.TemporaryDirectory(dir=client.scratch()) as name:
         built = library.build(task, config, Path(name), Path(name))
@@ -126,8 +126,6 @@ def edit(task: Task, config: int | Mapping[str, Any] | None = None) -> str | Non
     Outside a notebook it returns that text, which expects the task under the name `task`.
     """
     if shell := notebook.shell():
-        names = (name for name, value in shell.user_ns.items() if value is task)
-        shell.user_ns.setdefault(named := next(names, f"task_{id(task):x}"), task)
-        shell.set_next_input(cell(task, config, named))
+        shell.set_next_input(cell(task, config, notebook.name_for(task, "task")))
         return None
     return cell(task, config)

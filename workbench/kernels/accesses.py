@@ -34,7 +34,6 @@ class Moment(NamedTuple):
     block: int
     warp: int
     addresses: tuple[int | None, ...]  # Bytes into the tensor or into shared memory; None if idle.
-    phase: int  # How many lanes are served together.
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,6 +113,14 @@ class Access:
 
     def __repr__(self) -> str:
         return f"<Access, line {self.line}: {self.title}, {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        from workbench.kernels import warp_picture
+
+        picture = warp_picture.svg(self, self.moments[0]) if self.moments else None
+        return markup.join(
+            markup.tag("p", markup.tag("b", self.title), f": {self.summary}"), picture
+        )
 
 
 class AccessList(list[Access]):
@@ -238,18 +245,16 @@ class _Observer:
         if instruction.opcode in ("LDSM", "STSM"):  # Eight lanes name the rows of each matrix.
             last = instruction.modifiers[-1]
             rows[:, 8 * (int(last) if last in ("2", "4") else 1) :] = -1
-        is_paired = instruction.opcode in ("LDS", "LD")
         if scope == "shared":
-            cost = requests.in_shared(rows, width, is_paired)
+            cost = requests.in_shared(rows, width, instruction.opcode in ("LDS", "LD"))
         else:
             cost = requests.in_global(rows, width)
         if not cost.requests:
             return scope, cost, None
         row = int((rows >= 0).any(axis=1).argmax())
-        lanes = int(requests.phase_lanes(rows[row : row + 1], width, is_paired)[0])
         reached = tuple(None if one < 0 else one - lift for one in rows[row].tolist())
         where = int(self.warps.block[row]), int(self.warps.warp[row])
-        return scope, cost, Moment(*where, reached, lanes if scope == "shared" else WARP)
+        return scope, cost, Moment(*where, reached)
 
 
 class _Names:

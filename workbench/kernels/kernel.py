@@ -130,6 +130,16 @@ class Kernel:
             self._behaviours[launch.name] = found
         return self._behaviours[launch.name]
 
+    @property
+    def has_machine_code(self) -> bool:
+        """Whether it has launches whose SASS can be read here."""
+        return bool(self.launches) and "sass" in self.languages
+
+    @property
+    def is_analysed(self) -> bool:
+        """Whether `accesses` and `behaviour` answer at once."""
+        return self.has_machine_code and len(self._behaviours) == len(self.launches)
+
     def listing(self, language: str) -> sass.Listing:
         if language not in ("ptx", "sass"):
             raise InputError("language", wording.unknown("language", language, ("ptx", "sass")))

@@ -51,24 +51,24 @@ def _ways(words: np.ndarray, banks: int) -> np.ndarray:
     return most
 
 
-def phase_lanes(addresses: np.ndarray, width: int, is_paired: bool) -> np.ndarray:
-    """For each warp, how many lanes are served together: those that ask for 128 bytes.
-
-    With `is_paired`, twice as many are where all lanes load the same in pairs.
-    """
-    lanes = np.full(len(addresses), min(_LINE // width, WARP))
-    for distance in (1, 2) if is_paired and width > BANK_BYTES else ():
-        partners = addresses[:, np.arange(WARP) ^ distance]
-        alike = (addresses == partners) | (addresses < 0) | (partners < 0)
-        lanes[alike.all(axis=1)] = 2 * _LINE // width
-    return lanes
+def phase_lanes(width: int) -> int:
+    """How many lanes are served together: those that ask for 128 bytes."""
+    return min(_LINE // width, WARP)
 
 
-def in_shared(addresses: np.ndarray, width: int, is_paired: bool) -> Cost:
-    size, lanes = max(width, BANK_BYTES), phase_lanes(addresses, width, is_paired)
-    wavefronts = fewest = 0
-    for count in np.unique(lanes).tolist():
-        ways = _ways((addresses[lanes == count] // size).reshape(-1, count), _LINE // size)
-        wavefronts, fewest = wavefronts + int(ways.sum()), fewest + int(np.count_nonzero(ways))
+def in_shared(addresses: np.ndarray, width: int, is_load: bool) -> Cost:
+    """A wide load serves two phases as one, where their lanes read in pairs with no conflict."""
+    size, lanes = max(width, BANK_BYTES), phase_lanes(width)
+    ways = _ways((addresses // size).reshape(-1, lanes), _LINE // size)
+    fewest = np.minimum(ways, 1)
+    if is_load and lanes < WARP:
+        both = addresses.reshape(-1, 2 * lanes)
+        partners = (both[:, np.arange(2 * lanes) ^ distance] for distance in (1, 2))
+        alike = [((both == one) | (both < 0) | (one < 0)).all(axis=1) for one in partners]
+        is_paired, together = alike[0] | alike[1], _ways(both // size, _LINE // size)
+        ways = np.where(is_paired & (together == 1), 1, ways.reshape(-1, 2).sum(axis=1))
+        fewest = np.where(is_paired, np.minimum(together, 1), fewest.reshape(-1, 2).sum(axis=1))
     needed = _distinct(addresses) * width
-    return Cost(int(np.count_nonzero(needed)), wavefronts, fewest, int(needed.sum()))
+    return Cost(
+        int(np.count_nonzero(needed)), int(ways.sum()), int(fewest.sum()), int(needed.sum())
+    )

@@ -12,6 +12,7 @@ from workbench.errors import UnavailableError
 from workbench.kernels import outline
 
 _INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(?:@(!?\w+) )?([\w.]+) ?(.*?) ?;")
+_REMARK = re.compile(r'\s*\(\*".*"\*\)')
 _ORIGIN = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
 _PTX_ORIGIN = re.compile(r"\s*\.loc\s+(\d+) (\d+) (\d+)(?:.*inlined_at (\d+) (\d+) (\d+))?")
 _PTX_INSTRUCTION = re.compile(r"\s*\{?\s*[@a-z]")
@@ -84,7 +85,7 @@ def parse(printed: str) -> Listing:
             ours = (int(origin[2]),) if origin[1].endswith(FILE_NAME) else ()
             lines, is_naming = (lines if is_naming else ()) + ours, True
             continue
-        if found := _INSTRUCTION.match(row):
+        if found := _INSTRUCTION.match(_REMARK.sub("", row) if "(*" in row else row):
             opcode, *modifiers = found[3].split(".")
             operands = tuple(filter(None, found[4].replace(".reuse", "").split(", ")))
             what = found[2], opcode, tuple(modifiers), operands

@@ -136,7 +136,7 @@ def of(what: Trial | Task, config: int | Mapping[str, Any] | None = None) -> Ver
 def verdict(task: Task, kernel: Kernel, trial: Trial | None = None) -> Verdict | None:
     """None where it has no machine code, or cannot run. Counters decide where there are any."""
     launch = kernel.main_launch
-    if kernel.cubin is None or launch is None or kernel.problem or "sass" not in kernel.languages:
+    if launch is None or kernel.problem or not kernel.has_machine_code:
         return None
     behaviour, card = kernel.behaviour(), _card(task, trial)
     bound = estimated_bound(task, kernel, card)
@@ -161,6 +161,16 @@ def verdict(task: Task, kernel: Kernel, trial: Trial | None = None) -> Verdict |
     )
     advice = next(_turns(task, kernel.config, trouble), (None, None))
     return Verdict(bound, evidence, bool(measured), *advice)
+
+
+def brief(task: Task, kernel: Kernel, trial: Trial | None) -> dict[str, str]:
+    """Its bound and its estimates by their labels, to set beside another kernel's."""
+    if (found := verdict(task, kernel, trial)) is None:
+        return {}
+    figures = kernel.behaviour().figures
+    estimates = (one for one in metrics.ESTIMATED if one.name in figures)
+    bound = {"bound by": f"{found.bound} ({'counted' if found.is_measured else 'estimate'})"}
+    return bound | {one.label: one.spell(figures[one.name]) for one in estimates}
 
 
 def _evidence(
@@ -253,7 +263,7 @@ _ESTIMATED_AS = {
 def counter_rows(counters: Mapping[str, float], kernel: Kernel) -> list[tuple[str, str, str]]:
     """Each counter's name and value, and the estimate of it where there is one."""
     launch = kernel.main_launch
-    estimates = kernel.behaviour().figures if "sass" in kernel.languages else {}
+    estimates = kernel.behaviour().figures if kernel.has_machine_code else {}
     guesses: dict[str, float | None] = {
         name: estimates.get(ours) for name, ours in _ESTIMATED_AS.items()
     }

@@ -17,6 +17,7 @@ from workbench.runs.header import positive
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 from workbench.space.region import Between, holds, meets
+from workbench.space.rule import FIGURES
 from workbench.tasks import Task
 
 
@@ -115,13 +116,14 @@ class Filter:
     def within(self, frame: Frame) -> dict[str, Any]:
         """The part of the space that this selects, as `within=` takes it.
 
-        Conditions on knobs carry over. Any other can only be known of a config once it is built,
-        so it becomes the range of each factor and option that the selected trials span.
+        Conditions on knobs and on the compiler's figures carry over. Any other, such as one on
+        time, becomes the range of each factor and option that the selected trials span.
         """
         named = {name: frame.columns[name] for name in self.where}
         found = {column.dial: self.where[name] for name, column in named.items() if column.dial}
-        mask = self.mask(frame)
-        if self.without(*(name for name, c in named.items() if c.dial)).narrows and mask.any():
+        found |= {name: self.where[name] for name in named if name in FIGURES}
+        carried = (name for name, column in named.items() if column.dial or name in FIGURES)
+        if self.without(*carried).narrows and (mask := self.mask(frame)).any():
             for column in frame.dials():
                 levels, seen = column.levels or (), np.unique(column.values[mask]).astype(int)
                 if column.part is None and len(seen) < len(levels):

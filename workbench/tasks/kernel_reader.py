@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _KEPT = 64
 _latest: OrderedDict[tuple[Task, Config | None], Kernel] = OrderedDict()
 _lock = threading.Lock()
-_reader = client.Standby(most_calls=50)  # For a view, where someone is waiting for each answer.
+_reader = client.Standby(most_calls=50)  # Someone is waiting for each answer.
 
 
 def remembered(task: Task, config: Config | None) -> Kernel | None:
@@ -52,9 +52,7 @@ def read(
 
 
 def _generate(task: Task, config: Config | None, check: bool, on_early: client.OnEvent) -> Kernel:
-    engine = client.engine(task.engine)
-    if on_early:
-        engine = client.methods(lambda call: _reader.call(task.engine, call, on_early))
+    engine = client.methods(lambda call: _reader.call(task.engine, call, on_early))
     try:
         previews = client.scratch() if on_early else None
         found = engine.read_kernel(task.for_engine(), config, check, previews)

@@ -8,6 +8,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
@@ -24,6 +25,7 @@ from workbench.targets.device import Device
 from workbench.targets.remote import Remote
 from workbench.tasks import fit, kernel_reader
 from workbench.tasks.backend import Backend
+from workbench.tasks.devices import device_name
 from workbench.templates.template import Template
 
 if TYPE_CHECKING:
@@ -67,6 +69,11 @@ class Task(ABC):
         return self.name if self.layer is None else f"{self.name}@{self.layer}"
 
     @property
+    def subject(self) -> object:
+        """What it shares with the tasks whose times compete with its own, if there are any."""
+        return self.op
+
+    @property
     def backend(self) -> Backend:
         return upward.backends.BY_KIND[self.kind]
 
@@ -90,6 +97,11 @@ class Task(ABC):
         return False
 
     @property
+    def is_generated(self) -> bool:
+        """Whether TVM builds its kernels. If not, they are the user's own source."""
+        return True
+
+    @property
     def our_template(self) -> Template | None:
         return None
 
@@ -108,9 +120,14 @@ class Task(ABC):
         return self.tuners[0] if self.stands_for_op else None
 
     @property
+    def recorded_times(self) -> Sequence[float | None]:
+        """Of each config, where they have all been measured. A failure has none."""
+        return ()
+
+    @cached_property
     def optimum(self) -> float | None:
-        """The best time of any of its configs, where they have all been measured."""
-        return None
+        """The least of those."""
+        return min(filter(None, self.recorded_times), default=None)
 
     def own_export(self, config: Config) -> dict[str, str] | None:
         """The texts of an export by their names, where that is no library of TVM's."""
@@ -124,6 +141,10 @@ class Task(ABC):
     def devices(self, gpus: Sequence[int] | None = None, cold_cache: bool = False) -> list[Device]:
         """Those that will time it. Says what is missing where there is none."""
         return fit.devices_for(self.op, self.target, gpus, cold_cache)
+
+    def device_name(self) -> str:
+        """Of the first of `devices`. It contacts no other machine."""
+        return device_name(self.target)
 
     def as_built(self) -> Task:
         """For checks and exports: the task under which a real build of the op finds its configs."""

@@ -29,6 +29,9 @@ class OwnTuner(str):
         made.kind = kind
         return made
 
+    def __repr__(self) -> str:
+        return str(self.kind.__name__)
+
 
 def is_autotvm_tuner(kind: Any) -> bool:
     return any(one.__module__ == "tvm.autotvm.tuner.tuner" for one in getattr(kind, "__mro__", ()))

@@ -65,7 +65,7 @@ def race(
 def _seeds(seed: int | None, seeds: int | Sequence[int] | None) -> list[int]:
     if seeds is None:
         return [options.seed_from(seed)]
-    if not isinstance(seeds, Iterable):
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         seeds = range(first := options.seed_from(seed or 0), first + positive("seeds", seeds, int))
     if not 0 < len(seeds) <= _MOST_SEEDS:
         raise InputError("seeds", f"needs from 1 to {_MOST_SEEDS:,} of them")

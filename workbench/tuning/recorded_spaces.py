@@ -43,6 +43,12 @@ def recorded_space(name: str | os.PathLike[str]) -> RecordedTask:
     return _opened(path.absolute(), status.st_mtime_ns)
 
 
+def name_of(task: Task) -> str | None:
+    """Where it is one of those that ship."""
+    name = task.table.name if isinstance(task, RecordedTask) else ""
+    return name if name in recorded_spaces() and recorded_space(name).same_as(task) else None
+
+
 @lru_cache(maxsize=16)
 def _opened(path: Path, _changed: int) -> RecordedTask:
     with files.document(path, FORMAT, VERSION, "space") as stored:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from workbench import wording
+from workbench import notebook, wording
 from workbench.backends import TUNERS
 from workbench.models import ModelTasks
 from workbench.ops import Op
@@ -14,7 +14,8 @@ from workbench.runs.logged_ansor import LoggedAnsorTask
 from workbench.runs.logged_task import LoggedTask
 from workbench.space.region import Between
 from workbench.targets import Target
-from workbench.tasks import Task
+from workbench.tasks import Task, target_resolver
+from workbench.tuning import recorded_spaces
 from workbench.tuning.races import Race
 from workbench.widgets import notebook_names
 from workbench.widgets.kernel_feed import Arrival
@@ -73,9 +74,16 @@ def for_tuning(
 def for_race(race: Race) -> str:
     """As a comment, since its runs are saved."""
     task, budget = race.task, race.runs[0].header.asked
-    limits = _arguments({"seconds": budget.seconds, "seed": race.runs[0].seed})
+    named: dict[str, object] = {name: one for name, one in vars(budget).items() if one}
+    limits = _arguments(
+        named | ({"seeds": race.seeds} if race.seeds[1:] else {"seed": race.seeds[0]})
+    )
     subject, where = f"tasks[{task.label!r}]", ""
-    if task.op and (task.stands_for_op or any(len(run.tasks) > 1 for run in race.runs)):
+    if (
+        task.op
+        and not task.is_recorded
+        and (task.stands_for_op or any(len(run.tasks) > 1 for run in race.runs))
+    ):
         subject, where = "shown.tasks[0].op", "target=shown.tasks[0].target, "
     return f"# The race was wb.race({subject}, {race.tuners!r}, {where}{limits})"
 
@@ -131,6 +139,17 @@ def opening(run: Run, with_code: bool = False) -> str:
 def _task(run: Run | None, task: Task) -> str:
     places = (i for i, own in enumerate(run.tasks if run else ()) if own.same_as(task))
     return next((f"shown.tasks[{place}]" for place in places), f"tasks[{task.label!r}]")
+
+
+def lone_task(task: Task) -> str:
+    """Python that gives the task with no other lines before it."""
+    if name := recorded_spaces.name_of(task):
+        return f"wb.recorded_space({name!r})"
+    if task.op is None or task.is_recorded or task.layer is not None or task.target.remote:
+        return notebook.name_for(task, "task")
+    tuner = f", tuner={task.own_tuner!r}" if task.own_tuner else ""
+    where = target_resolver.name_of(task.target)
+    return f"wb.extract(wb.ops.{task.op!r}, {where!r}{tuner})[{task.name!r}]"
 
 
 def kernel(run: Run | None, selection: Selection) -> str:

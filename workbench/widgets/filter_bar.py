@@ -53,12 +53,16 @@ class FilterBar:
         if (task := self._state.task) is None or self._state.shows_log or not task.has_code:
             return None
         try:
-            size = Region.of(task.space, self._state.within).size
+            size, rule = (
+                (region := Region.of(task.space, self._state.within)).size,
+                region.rule.text,
+            )
         except InputError:
-            size = 0
-        free = 0 < size < task.space.size and not self._state.busy
+            size, rule = 0, ""
+        free = bool(rule or 0 < size < task.space.size) and not self._state.busy
         whole = wording.count(task.space.size, "config")
         title = f"Searches {wording.number(size)} of the {whole} of {task.name}"
+        title += f", where {rule}" * bool(rule)
         survey = controls.button("Survey here", "survey", title=title, enabled=free)
         tune = controls.button("Tune only here", "tune", title=title, enabled=free)
         return join(tune, survey if task.target.is_gpu else None)

@@ -12,12 +12,16 @@ from workbench.errors import InputError
 from workbench.ops.declaration import Field as OpField
 from workbench.ops.windowed import Windowed
 from workbench.targets import Target, named, presets
+from workbench.tasks import Task
+from workbench.tuning import recorded_spaces
 from workbench.widgets import controls, parts
 from workbench.widgets.function_form import FunctionForm, Own
 from workbench.widgets.model_form import Given, ModelForm
 from workbench.widgets.remote_row import RemoteRow
+from workbench.widgets.task_form import TaskForm
 
 _CUSTOM, _OTHER, _REMOTE, _MODEL = "custom", "other", "remote", "a whole model"
+_RECORDED = "a recorded space"
 _FIRST_PRESET = "ResNet-18 C2"
 
 
@@ -51,14 +55,15 @@ def _first(kind: type[ops.Op]) -> ops.Op:
 
 
 class Form:
-    """`op` is None while a field is wrong, and while the form is on a `model` or on `own`.
+    """`op` is None while a field is wrong, and while the form is on a `model`, on `own` or on a
+    `whole` task.
 
     `on_change` is called after every edit.
     """
 
     def __init__(
         self,
-        subject: ops.Op | Given | Own | None,
+        subject: ops.Op | Given | Own | Task | None,
         target: str | Target,
         on_change: Callable[[], None],
     ) -> None:
@@ -68,8 +73,9 @@ class Form:
         self._filling = False
         self._kinds = dict(ops.OPS)
         self._own = FunctionForm(subject, self.set) if isinstance(subject, Own) else None
+        self._task = TaskForm(subject, self.set) if isinstance(subject, Task) else None
         menu = ipywidgets.Dropdown(options=self._menu())
-        self._kind = parts.Field("op", menu, 260 if self._own else 150)
+        self._kind = parts.Field("op", menu, 260 if self._own or self._task else 150)
         self._preset = parts.Field("preset", ipywidgets.Dropdown(), 190)
         self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
@@ -84,8 +90,8 @@ class Form:
         self._remote: RemoteRow | None = None  # Made when it is first chosen.
         if isinstance(target, Target):  # Whoever passes one has asked for its device.
             self._remote_row().fill(target, connected=True)
-        if isinstance(subject, Given | Own):
-            self._kind.control.value = self._menu()[0] if self._own else _MODEL
+        if isinstance(subject, Given | Own | Task):
+            self._kind.control.value = _MODEL if isinstance(subject, Given) else self._menu()[0]
             self._fill(None, target)
         else:
             self._fill(subject or ops.PRESETS[_FIRST_PRESET], target)
@@ -96,7 +102,8 @@ class Form:
 
     def _menu(self) -> list[str]:
         own = [f"{self._own.name}, your function"] if self._own else []
-        return [*own, *self._kinds, _MODEL]
+        given = [f"{self._task.task.name}, your task"] if self._task else []
+        return [*own, *given, *self._kinds, _MODEL, _RECORDED]
 
     def _watch(self, field: parts.Field, action: Callable[[], None]) -> None:
         parts.on_change(field.control, lambda: None if self._filling else action())
@@ -117,10 +124,32 @@ class Form:
     def own(self) -> FunctionForm | None:
         return self._own if self._kind.control.index == 0 else None
 
+    @cached_property
+    def _recorded(self) -> TaskForm:
+        return TaskForm(None, lambda: None if self._filling else self.set())
+
+    @property
+    def whole(self) -> TaskForm | None:
+        if self._kind.value == _RECORDED:
+            return self._recorded
+        return self._task if self._kind.control.index == 0 else None
+
+    def set_whole(self, task: Task) -> bool:
+        """Whether it has that task to offer."""
+        is_given, name = self._task and self._task.task.same_as(task), recorded_spaces.name_of(task)
+        if not (is_given or name):
+            return False
+        self._filling = True
+        self._kind.control.value = self._menu()[0] if is_given else _RECORDED
+        if name and not is_given:
+            self._recorded.choose(name)
+        self.set()
+        return True
+
     @property
     def _fields(self) -> dict[str, parts.Field]:
         """Made on first use, since every widget slows the panel's first paint."""
-        if self.model or self.own:
+        if self.model or self.own or self.whole:
             return {}
         kind = self._kinds[self._kind.value]
         if kind not in self._made:
@@ -142,7 +171,7 @@ class Form:
 
     @property
     def remote(self) -> RemoteRow | None:
-        return self._remote_row() if self._target.value == _REMOTE else None
+        return self._remote_row() if self._target.value == _REMOTE and not self.whole else None
 
     @property
     def target(self) -> str | Target | None:
@@ -169,8 +198,10 @@ class Form:
                 self._target.control.value = target if listed else _OTHER
                 if not listed:
                     self._target_text.control.value = target
-            parts.set_visible(self._target_text.widget, self._target.value == _OTHER)
-            parts.set_visible(self._preset.widget, not (self.model or self.own))
+            is_typed = self._target.value == _OTHER
+            parts.set_visible(self._target.widget, not self.whole)
+            parts.set_visible(self._target_text.widget, is_typed and not self.whole)
+            parts.set_visible(self._preset.widget, not (self.model or self.own or self.whole))
             row = [self.remote.widget] if self.remote else []
             self.widget.children = [self.top, *row, self._shapes, self._advice]
             if self._remote and not row:
@@ -198,6 +229,9 @@ class Form:
         self.op, unreadable = None, False
         if self.model:
             self._shapes.children = [self.model.widget]
+            return
+        if self.whole:
+            self._shapes.children = self.whole.widgets
             return
         if self.own:
             self._shapes.children = self.own.widgets

@@ -1,6 +1,6 @@
 """One config's kernel, as it arrives in parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from workbench.engine.messages import Event, Part
@@ -11,6 +11,8 @@ from workbench.tasks import Task, kernel_reader
 from workbench.widgets import parts
 from workbench.widgets.latest import Latest
 from workbench.widgets.selection import Selection
+
+ANALYSING = "Reading the machine code…"
 
 
 @dataclass(eq=False)
@@ -25,6 +27,7 @@ class Arrival:
     error: str | None = None  # Why there will be no kernel.
     main: int = 0  # The place of the main launch.
     waiting_for: str = "Generating the code…"
+    analysis: str | None = None  # Once it is asked for: that it is on its way, or why it failed.
 
     @property
     def busy(self) -> bool:
@@ -57,12 +60,15 @@ class KernelFeed:
         self._key: object = None
         self._on_change = on_change
         self._reading = Latest(self._arrived, self._failed, self._wait)
+        self._analysing = Latest[object](lambda _: on_change(), self._not_analysed)
+        self._preparing = Latest[object](lambda _: None, lambda _: None)
 
     def ask(self, selection: Selection | None, wanted: bool = True) -> None:
         """Generating code takes a core for a moment, so it waits until the code is `wanted`."""
         if selection and self.now and selection.key == self._key:
             return
-        self._reading.cancel()
+        for work in (self._reading, self._analysing, self._preparing):
+            work.cancel()
         self.now = None
         if selection is None or not wanted:
             return
@@ -94,6 +100,25 @@ class KernelFeed:
         except WorkbenchError as error:
             arrival.fail(error)
         self.now, self._key = arrival, selection.key
+
+    def analysed(self) -> Kernel | None:
+        """The kernel, once its accesses are known. Asking sets that work going."""
+        if (arrival := self.now) is None or (kernel := arrival.kernel) is None:
+            return None
+        if kernel.has_machine_code and not (kernel.is_analysed or arrival.analysis):
+            arrival.analysis = ANALYSING
+            self._analysing.request(lambda: kernel.accesses)
+        return kernel if kernel.is_analysed else None
+
+    def prepare(self, task: Task, configs: Sequence[Config]) -> None:
+        """Reads the kernels that are likely to be asked for next."""
+        if configs and not (self.now and self.now.busy):
+            self._preparing.request(lambda: [task.kernel(one, check=False) for one in configs])
+
+    def _not_analysed(self, error: Exception) -> None:
+        if self.now:
+            self.now.analysis = str(error)
+            self._on_change()
 
     def _arrived(self, kernel: Kernel) -> None:
         if self.now:

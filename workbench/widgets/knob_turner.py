@@ -72,3 +72,15 @@ def turned(space: Space, config: Mapping[str, Any], dial: str, value: str) -> Co
     elif level is not None and int(value) in _factors(knob, level):
         values[knob.name] = knob.with_factor(values[knob.name], level, int(value))
     return space.closest(values, [knob.name])
+
+
+def neighbours(space: Space, config: Config, dial: str) -> list[Config]:
+    """Where one step up or down of this control leads."""
+    if dial not in (known := dials(space)):
+        return []
+    knob, level = space.knobs[known[dial][0]], known[dial][1]
+    value = space.closest(config)[knob.name]
+    offered = list(range(knob.size)) if level is None else sorted(_factors(knob, level))
+    at = offered.index(knob.choices.index(value) if level is None else knob.factors(value)[level])
+    steps = (offered[place] for place in (at + 1, at - 1) if 0 <= place < len(offered))
+    return [one for step in steps if (one := turned(space, config, dial, str(step)))]

@@ -1,6 +1,6 @@
 """The buttons that start and stop the panel's work, and what is said when it cannot start."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from workbench.errors import InputError, UnavailableError, WorkbenchError
@@ -30,7 +30,7 @@ class Launcher:
         self._subject, self._on_open = subject, on_open
         self._tune_when_ready = False
         self.message = parts.Text()
-        self._tune = parts.button("Tune", self._press_tune, icon="play", button_style="primary")
+        self._tune = parts.button("Tune", self.tune, icon="play", button_style="primary")
         self._stop = parts.button("Stop", self._press_stop, icon="stop")
         self._survey = parts.button(
             "Survey", self._press_survey, icon="search", tooltip=_SURVEY_HELP
@@ -54,7 +54,7 @@ class Launcher:
 
     def tasks_ready(self) -> None:
         if self._tune_when_ready:
-            self._press_tune()
+            self.tune()
 
     def refuse(self, error: Exception) -> None:
         self._tune_when_ready = False
@@ -77,11 +77,11 @@ class Launcher:
         self._survey.disabled = busy or not tasks or not valid
         self._stop.disabled = not busy
         self._bench.disabled = busy or not (state.implementations or tasks is None)
-        parts.set_visible(self._bench, not (self._form.model or self._form.own))
+        parts.set_visible(self._bench, not (self._form.model or self._form.own or self._form.whole))
         if tasks:  # It stays while a field is wrong, so that nothing moves.
-            parts.set_visible(self._survey, tasks[0].target.is_gpu)
+            parts.set_visible(self._survey, tasks[0].target.is_gpu and not tasks[0].is_recorded)
 
-    def _press_tune(self) -> None:
+    def tune(self) -> None:
         if self._form.model and self._form.model.is_stale:
             self._subject.follow_form()
         tasks, chosen = self._subject.tasks, self._subject.chosen
@@ -105,7 +105,7 @@ class Launcher:
             same = (task for task in chosen if selected and task.same_as(selected))
             self.start_within(next(same, chosen[0]), {}, True)
 
-    def start_within(self, task: Task, within: Mapping[str, Any], survey: bool) -> None:
+    def start_within(self, task: Task, within: object, survey: bool) -> None:
         if survey:
             self._start(
                 task,
@@ -147,7 +147,8 @@ class Launcher:
         device = reader.read_header(replay.SHIPPED).device
         self.remark(
             f"{error} You can still run a survey, turn knobs and read kernels, tune for this CPU, "
-            f"or play a run that was recorded on an {device}. For another machine's GPU, "
+            f"tune a recorded space, or play a run that was recorded on an {device}. "
+            "For another machine's GPU, "
             'choose the target "Remote device…".'
         )
         parts.set_visible(self._replay, True)

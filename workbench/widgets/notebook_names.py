@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
 from workbench.ops import functions, user_code
+from workbench.tuning.options import is_autotvm_tuner
 
 
 def _in_notebook() -> Iterator[tuple[str, object]]:
@@ -81,3 +82,11 @@ def of_task(name: str) -> str | None:
     found = (pair for pair in _in_notebook() if isinstance(pair[1], FunctionType))
     known = [known for known, value in found if functions.name_of(value) == name]
     return known[0] if known and name != "lambda" else None
+
+
+def searchers() -> list[type]:
+    """Its classes that have `ask` and `tell`, or are AutoTVM tuners."""
+    classes = (one for _, one in _in_notebook() if isinstance(one, type))
+    own = (one for one in classes if one.__module__ == "__main__")
+    found = (one for one in own if is_autotvm_tuner(one) or {"ask", "tell"} <= {*dir(one)})
+    return list(dict.fromkeys(found))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from workbench import backends
+from workbench import backends, ops
 from workbench.backends import own
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
@@ -15,7 +15,8 @@ from workbench.ops import Op, functions
 from workbench.runs import Run, Trial
 from workbench.targets import Target, presets, spelling
 from workbench.tasks import Task, fit, target_resolver
-from workbench.tuning.options import tuner_named
+from workbench.tuning import recorded_spaces
+from workbench.tuning.options import built_in, tuner_for, tuner_named
 from workbench.widgets import parts
 from workbench.widgets.elsewhere import Elsewhere
 from workbench.widgets.form import Form
@@ -26,18 +27,21 @@ from workbench.widgets.model_form import Given
 from workbench.widgets.reopening import Reopening
 from workbench.widgets.run_view import RunView
 from workbench.widgets.subject import Subject
+from workbench.widgets.task_form import FIRST_SPACE
 from workbench.widgets.tuning_form import TuningForm
 
 
-def _first_tuner(op: Any, tuner: str | None, engine: str | None) -> str:
+def _first_tuner(op: Any, tuner: str | type | None, engine: str | None) -> str:
     """The menu of tuners is also the choice of engine."""
+    if isinstance(op, Task):
+        return tuner_for(op, tuner)
     named = None if tuner is None else tuner_named(tuner)
-    backend = backends.chosen(engine, named, subject_of(op))
+    backend = backends.chosen(engine, built_in(named), subject_of(op))
     return named or backends.usual_tuner(backend)
 
 
 class Workbench:
-    """The panel. It opens on `op`, which may be a model or a function, as in `extract`."""
+    """The panel. It opens on `op`, which may also be a task, a model or a function."""
 
     def __init__(
         self,
@@ -48,11 +52,14 @@ class Workbench:
         params: Mapping[str, Any] | None = None,
         args: Sequence[Any] | None = None,
         reference: Callable[..., Any] | None = None,
-        tuner: str | None = None,
+        tuner: str | type | None = None,
         engine: str | None = None,
     ) -> None:
         tuner = _first_tuner(op, tuner, engine)
-        if own.is_tvm_task(op) or (functions.is_function(op) and not sources.is_model(op)):
+        if isinstance(op, Task):
+            if any(one is not None for one in (target, args, reference)):
+                raise InputError("op", "a task has its own target, arguments and reference")
+        elif own.is_tvm_task(op) or (functions.is_function(op) and not sources.is_model(op)):
             target = target or (str(op.target) if own.is_tvm_task(op) else None)
             op = Own(op, args, reference)
         elif args is not None or reference is not None:
@@ -79,6 +86,7 @@ class Workbench:
         shared = self._form, self._tuning, self._view
         self._prompt = InstallPrompt(self._installed)
         self._view.state.offer_install = self._offer_install
+        self._view.state.tune_recorded = self._tune_recorded
         self._subject: Subject = Subject(
             *shared,
             self._prompt,
@@ -161,6 +169,10 @@ class Workbench:
         engines = {backends.BY_TUNER[tuner].engine for tuner in tuners if tuner in backends.TUNERS}
         return any(map(self._prompt.ask_for, engines - {backends.DEFAULT.engine}))
 
+    def _tune_recorded(self) -> None:
+        self._form.set_whole(recorded_spaces.recorded_space(FIRST_SPACE))
+        self._launcher.tune()
+
     def _installed(self) -> None:
         self._view.state.feed.ask(None)  # It may hold a kernel that could not be read.
         self._edited()
@@ -173,10 +185,13 @@ class Workbench:
         self._view.close_log()
         if not (self.tasks and self.tasks[0].target.kind == "cuda"):
             local = target_resolver.default_target()
-            self._form.set(target=local if local == "gpu" else presets.STAND_IN)
+            op = ops.conv2d.example() if self._form.whole else None
+            self._form.set(op, local if local == "gpu" else presets.STAND_IN)
         self._view.open_tab("Kernel")
 
     def __repr__(self) -> str:
+        if self._form.whole:
+            return f"<Workbench: {self._form.whole.task.name}>"
         model, mine = self._form.model, self._form.own
         what = (model.path or "a model") if model else mine.function if mine else self.op
         target = self._form.target

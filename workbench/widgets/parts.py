@@ -96,7 +96,7 @@ class Clickable(anywidget.AnyWidget):
             try:
                 self._act(event["key"], event["value"])
             finally:
-                self.handled = event["ticket"]
+                self.handled = event["ticket"] or self.handled
 
     def show(self, *parts: object) -> None:
         self.html = str(markup.join(*parts))

@@ -7,7 +7,7 @@ from workbench.backends import TUNERS
 from workbench.errors import InputError
 from workbench.ops import functions
 from workbench.runs import Run, opener
-from workbench.tasks import target_resolver
+from workbench.tasks import Task, target_resolver
 from workbench.widgets.form import Form
 from workbench.widgets.latest import Latest
 from workbench.widgets.run_view import RunView
@@ -15,7 +15,7 @@ from workbench.widgets.subject import Subject
 from workbench.widgets.tuning_form import TuningForm
 
 
-def _with_code(run: Run, function: functions.Function) -> Run:
+def _with_code(run: Run, function: functions.Function | Task) -> Run:
     """A run of an earlier edit of the function opens as it is, with no code."""
     if run.running or (path := run.folder or run.log) is None:
         return run
@@ -47,14 +47,21 @@ class Reopening:
     def open(self, run: Run) -> None:
         self._reading.cancel()
         function = self._form.own and self._form.own.function
-        if function and any(task.name == function.name for task in run.tasks):
+        if (whole := self._form.whole) and whole.task.same_as(run.tasks[0]) and not run.running:
+            self._reading.request(lambda: _with_code(run, whole.task))
+        elif function and any(task.name == function.name for task in run.tasks):
             self._reading.request(lambda: _with_code(run, function))
         else:
             self._show(run)
 
     def _show(self, run: Run) -> None:
         task = run.tasks[0]
-        if run.source or run.model or not (task.op or (task.function and self._form.own)):
+        if task.subject is not task.op:  # No op in the form would give it.
+            if self._form.set_whole(task) and _was_tuned_here(run):
+                self._tuning.follow(run.tuner, run.header.asked)
+                self._tuning.offer(task.tuners)
+            self._view.show_run(run, form_will_follow=bool(self._form.whole))
+        elif run.source or run.model or not (task.op or (task.function and self._form.own)):
             self._view.show_run(run)
             if run.model and self._form.model and _was_tuned_here(run):
                 self._tuning.follow(run.tuner, run.header.asked)

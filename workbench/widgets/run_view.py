@@ -1,7 +1,6 @@
 """The tabs and the column beside them, over a run, some tasks, or both."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import ipywidgets
 
@@ -38,7 +37,7 @@ def _subject_of(task: Task, model: object) -> tuple[object, ...]:
     """A run is of the form's subject if these are equal. A sketched task is another subject."""
     where = task.target.tvm, task.target.remote and task.target.remote.device
     function = task.name, task.args, task.code and task.code.digest
-    return model or task.op or function, where, task.own_tuner
+    return model or task.subject or function, where, task.own_tuner
 
 
 def _roughly(task: Task) -> tuple[object, ...]:
@@ -50,7 +49,7 @@ class RunView:
     def __init__(
         self,
         on_refresh: Callable[[], None],
-        start: Callable[[Task, Mapping[str, Any], bool], None],
+        start: Callable[[Task, object, bool], None],
         form_code: Callable[[], tuple[Sequence[str], Sequence[str]]] = lambda: ((), ()),
         on_open: Callable[[Run], None] | None = None,
         to_form: Callable[[Run], None] | None = None,

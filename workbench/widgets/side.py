@@ -8,7 +8,6 @@ from workbench.kernels import Kernel
 from workbench.markup import Html, join, table, tag
 from workbench.runs import Run, Trial, summary
 from workbench.space import Config
-from workbench.tasks.devices import device_name
 from workbench.tuning import by_hand
 from workbench.widgets import controls, knob_turner, parts
 from workbench.widgets.kernel_feed import Arrival
@@ -131,8 +130,11 @@ class Side:
         state, selection, config = self._state, self._state.selection, self._state.config
         if selection is None:
             return
-        if value is not None:
-            task = selection.task
+        task = selection.task
+        if key == "nearing":
+            if config and task.has_code and not (state.busy or state.shows_log):
+                state.feed.prepare(task, knob_turner.neighbours(task.space, config, value or ""))
+        elif value is not None:
             if config and (turned := knob_turner.turned(task.space, config, key, value)):
                 state.select(Selection(task, turned.index, turned=key))
         elif key == "mend" and isinstance(self._offer, Config):
@@ -153,7 +155,7 @@ class Side:
     def _measure(self, shown: Run | None, selection: Selection, config: Config) -> None:
         state, task = self._state, self._state.moved(selection.task) or selection.task
         try:
-            fits = shown and not by_hand.obstacle(shown, task, device_name(task.target))
+            fits = shown and not by_hand.obstacle(shown, task, task.device_name())
             with notices.muted():
                 run, trial = by_hand.measure(shown if fits else None, task, config)
             with parts.LOCK:

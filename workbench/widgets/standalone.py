@@ -1,9 +1,7 @@
 """The live views of a run, a race or a sweep that was started from Python."""
 
 import threading
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from workbench import notebook
 from workbench.backends import TUNERS
@@ -44,7 +42,7 @@ class _Standalone:
     def _press_stop(self) -> None:
         self.view.state.stop()
 
-    def _start(self, task: Task, within: Mapping[str, Any], survey: bool) -> None:
+    def _start(self, task: Task, within: object, survey: bool) -> None:
         """As the run that is shown was started, but on a part of the space."""
         run = self.view.state.run
         tuned = run if run and run.tuner in TUNERS else None

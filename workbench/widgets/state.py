@@ -31,10 +31,11 @@ class State:
     open_tab: Callable[[str], None]
     show_run: Callable[[Run], None]
     # Tunes or surveys a part of a task's space.
-    start: Callable[[Task, Mapping[str, Any], bool], None]
+    start: Callable[[Task, object, bool], None]
     feed: KernelFeed  # The selected config's kernel.
     # Whether some of these tuners must be installed first. If so, the user has been asked.
     offer_install: Callable[[Sequence[str]], bool] = lambda tuners: False
+    tune_recorded: Callable[[], None] | None = None  # Moves the form to such a space, and tunes.
     run: Run | None = None
     aside: bool = False  # Whether there is a run that the form has moved away from.
     own_log: Path | None = None  # That run's AutoTVM log, if it was opened as one.
@@ -139,7 +140,7 @@ class State:
         """Whether it is one of the run's tasks, or of those for what the form describes."""
 
         def subject(one: Task) -> tuple[object, ...]:
-            return one.op or one.identity, one.target.tvm, one.own_tuner
+            return one.subject or one.identity, one.target.tvm, one.own_tuner
 
         in_run = self.run is not None and self.run.own_copy(task) is not None
         return in_run or subject(task) in map(subject, self.tasks)

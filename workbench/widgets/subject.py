@@ -13,7 +13,6 @@ from workbench.models import ModelTasks, extract
 from workbench.ops import Op, functions
 from workbench.targets import Target
 from workbench.tasks import Implementation, Task
-from workbench.tasks.devices import device_name
 from workbench.widgets import code, parts
 from workbench.widgets.form import Form
 from workbench.widgets.install_prompt import InstallPrompt
@@ -81,6 +80,11 @@ class Subject:
     ) -> Callable[[], list[Task]] | None:
         """Shows what is known without TVM, and returns the work that finds the tasks."""
         op, tuner = self._form.op, self._tuning.own_tuner
+        self._tuning.count_trials(bool(self._form.whole and self._form.whole.task.is_recorded))
+        if whole := self._form.whole:
+            self._tuning.offer(whole.task.tuners)
+            self._figures.show(whole.summary())
+            return lambda: [whole.task]
         if model := self._form.model:
             self._tuning.offer(list(backends.DEFAULT.tuners))
             self._figures.show(parts.muted(_ASK_FOR_MODEL) if model.is_empty else None)
@@ -166,11 +170,15 @@ class Subject:
         """The lines that make `tasks`, and those that tune them."""
         form, op, target = self._form, self._form.op, self._form.target
         where = form.remote.code() if form.remote else []
+        if form.whole:
+            made, options = code.lone_task(form.whole.task), self._tuning.options_if_valid()
+            tuning = code.for_tuning("", [form.whole.task], options) if options else []
+            return [f"tasks = {{{form.whole.task.label!r}: {made}}}"], tuning
         if not self.tasks or target is None:
             return [*where, *(code.for_op(op) if op else [])], []
         named = code.target(target)
         try:
-            device_name(self.tasks[0].target)
+            self.tasks[0].device_name()
             tuning = code.for_tuning(target, self.chosen, self._tuning.options())
         except WorkbenchError:
             tuning = []

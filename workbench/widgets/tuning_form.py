@@ -9,11 +9,12 @@ from workbench import backends
 from workbench.backends import TUNERS
 from workbench.errors import InputError
 from workbench.runs.header import Budget
+from workbench.tuning.options import RECORDED_TRIALS, built_in
 from workbench.widgets import parts
 
 
 def _entries(tuners: Sequence[str]) -> list[tuple[str, str]]:
-    return [(f"{name}: {TUNERS[name]}", name) for name in tuners]
+    return [(f"{name}: {TUNERS.get(name, 'your searcher')}", name) for name in tuners]
 
 
 class TuningForm:
@@ -22,7 +23,9 @@ class TuningForm:
     def __init__(
         self, tuner: str, on_change: Callable[[], None], on_switch: Callable[[], None]
     ) -> None:
-        self._wanted, self._offered = tuner, list(TUNERS)
+        self._given = [] if built_in(tuner) else [tuner]
+        self._wanted, self._offered = tuner, [*TUNERS, *self._given]
+        self._typed: dict[str, str] | None = None  # The budget, while a recorded space has its own.
         self._on_change, self._on_switch = on_change, on_switch
         self._filling = False
         self._menu = ipywidgets.Dropdown(options=_entries(self._offered), value=tuner)
@@ -38,7 +41,7 @@ class TuningForm:
     @property
     def own_tuner(self) -> str | None:
         """The user's choice, if that has tasks of its own and not a template's."""
-        return None if self._wanted in backends.DEFAULT.tuners else self._wanted
+        return None if self._wanted in backends.DEFAULT.tuners else built_in(self._wanted)
 
     def _pick(self) -> None:
         if not self._filling:
@@ -47,13 +50,22 @@ class TuningForm:
 
     def offer(self, tuners: Sequence[str]) -> None:
         """The user's choice comes back when it is on offer again."""
-        self._filling = True
+        self._filling, tuners = True, [*tuners, *self._given]
         try:
             if self._offered != list(tuners):
                 self._offered, self._menu.options = list(tuners), _entries(tuners)
             self._menu.value = self._wanted if self._wanted in tuners else tuners[0]
         finally:
             self._filling = False
+
+    def count_trials(self, is_recorded: bool) -> None:
+        """A recorded space's trials take no time, so seconds would use the whole of it up."""
+        if is_recorded != (self._typed is not None):
+            now = {name: self._fields[name].value for name in ("seconds", "trials")}
+            wanted = self._typed or {"seconds": "", "trials": now["trials"] or str(RECORDED_TRIALS)}
+            self._typed = now if is_recorded else None
+            for name, text in wanted.items():
+                self._fields[name].control.value = text
 
     def want(self, own_tuner: str | None) -> None:
         """It shows at the next `offer`."""
@@ -77,6 +89,12 @@ class TuningForm:
             name: int(value) if value == int(value) else value for name, value in limits.items()
         }
         return {"tuner": self._fields["tuner"].value, **whole}
+
+    def options_if_valid(self) -> dict[str, Any] | None:
+        try:
+            return self.options()
+        except InputError:
+            return None
 
     def check(self) -> bool:
         """Whether the fields are valid. One that is not gets its message."""

@@ -52,6 +52,14 @@ class CudaTask(Task):
         return self.target.tvm, self.args, hashlib.sha256(self._encoded).hexdigest()
 
     @property
+    def subject(self) -> object:
+        return self.identity
+
+    @property
+    def is_generated(self) -> bool:
+        return False
+
+    @property
     def has_code(self) -> bool:
         return self.example is not None or not self.program.reads_files
 

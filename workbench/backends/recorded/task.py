@@ -64,9 +64,9 @@ class RecordedTask(Task):
         same = {name: getattr(origin, name) for name in _AS_ITS_ORIGIN}
         return cls(**same, space=ListedSpace(grid.knobs, held), table=table, origin=origin)
 
-    @cached_property
-    def optimum(self) -> float:
-        return min(row.seconds for row in self.table.rows if row.seconds)
+    @property
+    def recorded_times(self) -> Sequence[float | None]:
+        return [row.seconds or None for row in self.table.rows]
 
     @cached_property
     def _encoded(self) -> bytes:
@@ -75,6 +75,10 @@ class RecordedTask(Task):
     @cached_property
     def identity(self) -> tuple[object, ...]:
         return self.kind, hashlib.sha256(self._encoded).hexdigest()
+
+    @property
+    def subject(self) -> object:
+        return self.identity
 
     @property
     def our_template(self) -> Template | None:
@@ -95,9 +99,16 @@ class RecordedTask(Task):
             )
         return [Device("recording", 0, self.table.label, 0)]
 
+    def device_name(self) -> str:
+        return self.table.label
+
     @property
     def has_code(self) -> bool:
         return self.origin.has_code
+
+    @property
+    def is_generated(self) -> bool:
+        return self.origin.is_generated
 
     @property
     def is_ours(self) -> bool:

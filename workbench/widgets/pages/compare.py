@@ -3,16 +3,16 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from workbench import notices
-from workbench.backends import TUNERS
 from workbench.charts import comparing_figures, style
 from workbench.errors import WorkbenchError
 from workbench.markup import Html, join, tag
 from workbench.runs import Run, reader, summary, verdict
 from workbench.tasks import Task
-from workbench.tuning import races
-from workbench.widgets import code, controls, latest, parts, starting
+from workbench.tuning import options, races
+from workbench.widgets import code, controls, latest, notebook_names, parts, starting
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
 from workbench.widgets.state import State
@@ -31,8 +31,9 @@ class ComparePage(Page):
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._chosen_x, self._seconds = "elapsed", str(races.DEFAULT_SECONDS)
-        self._tuners = list(races.DEFAULT_TUNERS)
+        self._chosen_x = "elapsed"
+        self._typed = {"seconds": str(races.DEFAULT_SECONDS), "trials": "100", "seeds": "5"}
+        self._tuners = set(races.DEFAULT_TUNERS)
         self._saved: list[Run] = []  # With their headers only.
         self._ticked: dict[Path | None, Run] = {}
         self._unticked: set[Run] = set()
@@ -58,7 +59,8 @@ class ComparePage(Page):
     @property
     def _x(self) -> str:
         clocked = all(run.source.journal.has_clock for run in self.runs if run.source)
-        return self._chosen_x if clocked else "trial"
+        is_looked_up = any(run.tasks[0].is_recorded for run in self.runs)  # In no time to speak of.
+        return self._chosen_x if clocked and not is_looked_up else "trial"
 
     @property
     def _brushed(self) -> Run | None:
@@ -115,22 +117,25 @@ class ComparePage(Page):
     def _controls(self) -> Html:
         state, race = self.state, self.state.race
         axis = controls.toggles("x", _AXES, self._x)
+        axis = Html("") if state.task and state.task.is_recorded else axis
         if race and race.running:
             run = race.runs[-1]
-            turn = f"{len(race.runs)} of {len(race.tuners)}, {run.tuner}: {summary.status(run)}"
+            turns = len(race.tuners) * len(race.seeds)
+            turn = f"{len(race.runs)} of {turns}, {run.tuner}: {summary.status(run)}"
             turn = f"{race.job.activity}…" if race.job.activity else turn
             return controls.bar(axis, controls.GAP, turn, controls.button("Stop the race", "stop"))
         tasks = self._entrants
-        if not tasks or len(tuners := races.rivals(tasks[0])) == 1:
+        if not tasks or len(tuners := _rivals(tasks[0])) == 1:
             return controls.bar(axis)
         boxes = (controls.checkbox(f"tuner {name}", name, name in self._tuners) for name in tuners)
-        budget = tag(
-            "label", controls.text("seconds", self._seconds, "", called="seconds each"), "s each"
+        budget = (
+            tag("label", controls.text(name, self._typed[name], "", called=called), shown)
+            for name, (shown, called) in _budget(tasks[0]).items()
         )
         whole = len(tasks) > 1 or tasks[0].stands_for_op
         title = f"They take turns on {(whole and tasks[0].op) or tasks[0].label}"
         start = controls.button("Race", "race", title=title, enabled=not state.busy)
-        return controls.bar(axis, controls.GAP, *boxes, budget, start)
+        return controls.bar(axis, controls.GAP, *boxes, *budget, start)
 
     def code(self) -> list[str]:
         if not self.runs:
@@ -149,11 +154,10 @@ class ComparePage(Page):
         self._said = None
         if key == "x":
             self._chosen_x = value or "elapsed"
-        elif key == "seconds":
-            self._seconds = (value or "").strip()
+        elif key in self._typed:
+            self._typed[key] = (value or "").strip()
         elif key.startswith("tuner "):
-            chosen = {*self._tuners} ^ {key.removeprefix("tuner ")}
-            self._tuners = [name for name in TUNERS if name in chosen]
+            self._tuners ^= {key.removeprefix("tuner ")}
         elif key == "stop" and self.state.race:
             self.state.race.stop()
         elif key == "race" and not self.state.busy:
@@ -164,14 +168,15 @@ class ComparePage(Page):
         if tasks := self._entrants:
             task, all_tasks = tasks[0], len(tasks) > 1
             subject, target = (task.op, task.target) if all_tasks and task.op else (task, None)
-            tuners = [name for name in self._tuners if name in races.rivals(task)]
+            tuners = [name for name in _rivals(task) if name in self._tuners]
+            budget: dict[str, Any] = {name: self._typed[name] for name in _budget(task)}
             if self.state.offer_install(tuners):
                 self._said = _NOT_INSTALLED
                 return
 
             def begin() -> races.Race:
                 with notices.muted():  # The form has shown them.
-                    return races.race(subject, tuners, target=target, seconds=self._seconds)  # type: ignore[arg-type]
+                    return races.race(subject, tuners, target=target, **budget)
 
             starting.start(
                 self.state, task.target, begin, self.watch, self._refused, _GETTING_READY
@@ -211,13 +216,28 @@ class ComparePage(Page):
         self.draw()
 
 
+def _rivals(task: Task) -> list[str]:
+    """With the searchers that the notebook defines."""
+    own = () if task.space.is_sampled else notebook_names.searchers()
+    return [*races.rivals(task), *map(options.tuner_named, own)]
+
+
+def _budget(task: Task) -> dict[str, tuple[str, str]]:
+    """Its fields: the words after each, and its name for a screen reader."""
+    if task.is_recorded:
+        return {"trials": ("trials", "trials each"), "seeds": ("seeds", "seeds")}
+    return {"seconds": ("s each", "seconds each")}
+
+
 def _verdict(runs: list[Run], going: bool) -> Html | None:
     standings = verdict.standings(runs)
     # With no ranking, the line still says why there is none.
     unended = len(runs) > 1 and any(run.state != "finished" for run in runs)
     alike = len({run.tasks[0].op for run in runs}) == 1 and any(map(verdict.whole_op, runs))
-    if not (standings or (unended and alike)):
+    if not (standings or (unended and alike and not runs[0].entrant)):
         return None
+    if runs[0].entrant:
+        runs = [one.run for one in standings]
     tuners = [run.tuner for run in runs]
     distinct = len({*tuners}) == len(tuners)
     names = dict(zip(runs, tuners if distinct else comparing_figures.labels(runs), strict=True))
@@ -225,7 +245,8 @@ def _verdict(runs: list[Run], going: bool) -> Html | None:
     absent = [
         join(" · ", tag("b", name), f" {verdict.unranked(run)}") for run, name in names.items()
     ]
-    line = tag("p", "Whole op", " so far" * going, *places, *absent, cls="wb-verdict")
+    what = "Best kernel" if runs[0].tasks[0].is_recorded else "Whole op"
+    line = tag("p", what, " so far" * going, *places, *absent, cls="wb-verdict")
     return join(line, parts.muted(verdict.caveat(runs)))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from workbench import wording
 from workbench.kernels import diff
 from workbench.markup import Html, tag
-from workbench.runs import Trial, replay
+from workbench.runs import Trial, bottleneck, replay
 from workbench.widgets import code, controls, parts
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.kernel_feed import Arrival, KernelFeed
@@ -66,6 +66,10 @@ class DiffPage(Page):
             return
         titles = left.title, right.title
         figures = [self._figures(*side) for side in ((left, a), (right, b))]
+        one, other = self._feed.analysed(), self.state.feed.analysed()
+        if one and other:
+            figures[0] |= bottleneck.brief(a.task, one, self._trial(left))
+            figures[1] |= bottleneck.brief(b.task, other, self._trial(right))
         if (slow := self._seconds(left)) and (quick := self._seconds(right)) and slow != quick:
             word = "faster" if quick < slow else "slower"
             ratio = max(slow / quick, quick / slow)

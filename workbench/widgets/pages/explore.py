@@ -14,7 +14,7 @@ from workbench.charts import (
 )
 from workbench.charts.view import View
 from workbench.markup import Html, tag
-from workbench.runs import importance
+from workbench.runs import Trial, importance
 from workbench.tasks import Task
 from workbench.widgets import code, controls, parts
 from workbench.widgets.filter_bar import FilterBar
@@ -39,6 +39,41 @@ def _small(spec: style.Spec) -> style.Spec:
     return spec
 
 
+class _Analyser:
+    """Adds the figures of their accesses to the selected trials, the fastest first."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.left: list[Trial] = []
+        self._next = Latest(self._go_on, self._go_on)
+
+    def _lacking(self, view: View) -> list[Trial]:
+        task, run = view.frame.task, view.run
+        if not (task and task.target.kind == "cuda" and task.has_code) or self._state.busy:
+            return []
+        trials = (run.history.trials[number] for number in view.frame.numbers[view.mask])
+        lacking = (one for one in trials if one.seconds and not (one.is_analysed or run.source))
+        return sorted(lacking, key=lambda one: one.seconds or 0)
+
+    def html(self, view: View) -> Html | None:
+        label = f"Stop, with {len(self.left):,} to go" if self.left else "Add accesses"
+        title = "Sectors and conflicts as columns, for the selected trials: a second for each"
+        wanted = self.left or self._lacking(view)
+        return controls.button(label, "analyse", "", title=title) if wanted else None
+
+    def press(self, view: View) -> None:
+        self.left = [] if self.left else self._lacking(view)
+        self._go_on(None)
+
+    def _go_on(self, _outcome: object) -> None:
+        if self.left and (run := self._state.run) and self.left[0].task in run.tasks:
+            trial, *self.left = self.left
+            self._next.request(lambda: run.analyse([trial]))
+        else:
+            self.left = []
+        self._state.refresh()
+
+
 class ExplorePage(Page):
     def __init__(self, state: State) -> None:
         super().__init__(state)
@@ -47,7 +82,7 @@ class ExplorePage(Page):
         self._estimates = Latest(self._estimated, self._not_estimated)
         self._estimating: object = None
         self._toolbar, self._bar = parts.Clickable(self._act), FilterBar(state)
-        self._range = RangePicker(self._brush)
+        self._range, self._analyser = RangePicker(self._brush), _Analyser(state)
         self._table = TrialTable(state, one_task=True)
         self._parallel = Plot("parallel", brush=self._brush, reorder=self._reorder)
         self._heatmap = Plot("heatmap", True, click=self._pick_cell, lasso=self._lasso_cells)
@@ -92,7 +127,7 @@ class ExplorePage(Page):
         self._bar.draw("Drag along an axis, lasso dots, or click a cell.")
         x, y, knob = self._columns(view)
         axes = self._axis_names(view)
-        if self.changed("charts", self.state.stamp, x, y, knob, axes):
+        if self.changed("charts", self.state.stamp, x, y, knob, axes, self._analyser.left):
             self._scatter.show(_small(scatter_figure.spec(view, knob, _MOST_DOTS)))
             self._heatmap.show(_small(heatmap_figure.spec(view, x, y, key=False)))
             self._parallel.show(parallel_figure.spec(view, axes, _MOST_LINES))
@@ -117,6 +152,7 @@ class ExplorePage(Page):
                 ),
                 controls.checkbox("log", "log scales", view.log),
                 controls.menu("Axes", [self._range.html(view, offered), *boxes]),
+                self._analyser.html(view),
                 controls.GAP,
                 tag("span", "worst", tag("span", cls="wb-key"), "best"),
             )
@@ -189,6 +225,8 @@ class ExplorePage(Page):
             return
         if self._range.take(key, value):
             self._draw_controls(view)
+        elif key == "analyse":
+            self._analyser.press(view)
         elif key == "task":
             state.select_task(view.run.task_named(value))
         elif key.startswith("axis "):

@@ -1,15 +1,19 @@
 """The selected config's code, with what the last turn of a knob changed."""
 
+from collections.abc import Callable
+from functools import partial
+
 from workbench.charts import stages_picture
 from workbench.errors import InputError
+from workbench.exporting import editing
 from workbench.kernels import Stage, diff
 from workbench.markup import Html, join, tag
 from workbench.tasks import kernel_reader
-from workbench.widgets import controls, parts
+from workbench.widgets import code, controls, parts
 from workbench.widgets.code_view import CodeView
-from workbench.widgets.kernel_feed import Arrival
+from workbench.widgets.kernel_feed import ANALYSING, Arrival
 from workbench.widgets.latest import Latest
-from workbench.widgets.pages import sources
+from workbench.widgets.pages import accesses, sources
 from workbench.widgets.pages.page import Page
 from workbench.widgets.selection import LOOKING, Selection, random_valid
 from workbench.widgets.state import State
@@ -22,6 +26,17 @@ _SUFFIXES = {
     "llvm": "ll",
     "python": "schedule.py",
     "loops": "txt",
+    sources.EDIT: "py",
+}
+_HINTS = {
+    sources.LINKED: "Click a line to find it in the other two. Point at an opcode for its meaning.",
+    sources.EDIT: "Copy this into a cell: it is the kernel as CUDA of your own, with its check.",
+}
+_CODE = {
+    sources.STAGES: ["stages = kernel.stages", 'print(*stages, sep="\\n")'],
+    sources.ACCESSES: ["accesses = kernel.accesses.grouped()", 'print(*accesses, sep="\\n")'],
+    sources.LINKED: ['origins = kernel.lines("sass")  # for each line of SASS, its line of CUDA'],
+    sources.EDIT: ["# wb.edit(task, kernel.config) writes the next cell"],
 }
 _DIFFERS = "The readable source would compile differently here, so this is the exact one."
 
@@ -37,7 +52,7 @@ class KernelPage(Page):
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._choice = sources.Choice(with_stages=True)
+        self._choice = sources.Choice(with_views=True)
         self._listed: Arrival | None = None
         self._before: Arrival | None = None  # What was listed before a knob was turned.
         self._proof: tuple[Arrival, bool | None] | None = None
@@ -46,8 +61,14 @@ class KernelPage(Page):
         self._proofs = Latest(self._proved, self._say, self._say)
         self._dice = Latest(state.select, self._say, self._say)
         self._toolbar, self._source = parts.Clickable(self._act), CodeView()
-        self._picture = parts.Text("wb-picture", "wb-scroll")
+        self._picture, self._accesses = parts.Text("wb-picture", "wb-scroll"), accesses.AccessView()
+        self._mix = parts.Text()
         self.widget = parts.column(self._toolbar, self._source, cls="wb-page")
+
+    @property
+    def has_side(self) -> bool:  # type: ignore[override]
+        arrival = self.state.feed.now
+        return not (arrival and self._choice.language(arrival) == sources.LINKED)
 
     def draw(self) -> None:
         selection, arrival = self.state.selection, self.state.feed.now
@@ -59,6 +80,8 @@ class KernelPage(Page):
             self._stamps.pop("text", None)
             self._toolbar.show()
             self._picture.show()
+            self._mix.show()
+            self._accesses.widget.show()
             self._source.clear()
             return
         if self.changed("arrival", arrival):
@@ -67,7 +90,7 @@ class KernelPage(Page):
             self._before = self._listed if related else None
         proof = self._proof[1] if self._proof and self._proof[0] is arrival else None
         tidy = self._choice.tidies(arrival)
-        self._draw_source(arrival, tidy and proof is not False)
+        self._draw_view(arrival, tidy and proof is not False)
         if tidy and arrival.kernel and self.changed("proof", arrival):
             self._prove(arrival)
         proved = tag("span", "✓ same machine code", cls="wb-muted wb-proof")
@@ -85,47 +108,82 @@ class KernelPage(Page):
                 tag("span", self._choice.html(arrival), proved if tidy and proof else None),
                 controls.GAP,
                 *choosers,
-                controls.button("Untuned", "untuned", title="What TVM builds with no tuning"),
+                controls.button("Untuned", "untuned", title="What TVM builds with no tuning")
+                if arrival.task.is_generated
+                else None,
             ),
             *(parts.note(str(text)) for text in remarks if text),
             parts.note(_DIFFERS) if tidy and proof is False else None,
+            parts.muted(hint) if (hint := _HINTS.get(self._choice.language(arrival))) else None,
         )
 
-    def _draw_source(self, arrival: Arrival, tidy: bool) -> None:
-        language, before = self._choice.language(arrival), self._before
-        pictured = language == sources.STAGES
-        self.widget.children = [self._toolbar, self._picture if pictured else self._source]
-        if not (pictured and arrival.busy):  # The last picture stays until the next has come.
-            self._picture.show(
-                _stages(arrival.kernel.stages) if pictured and arrival.kernel else None
-            )
-        has = arrival.has(language)
-        early = arrival.texts.get(language)
+    def _draw_view(self, arrival: Arrival, tidy: bool) -> None:
+        language = self._choice.language(arrival)
+        is_of_machine = language in ("sass", sources.LINKED, sources.ACCESSES)
+        analysed = self.state.feed.analysed() if is_of_machine or language == "cuda" else None
+        if is_of_machine and arrival.kernel:
+            lacking = arrival.analysis or "This kernel has no machine code to read."
+            self._mix.show(accesses.main_loop(analysed) if analysed else parts.muted(lacking))
+        views = {sources.STAGES: self._picture, sources.ACCESSES: self._accesses.widget}
+        below = [self._mix] * is_of_machine
+        self.widget.children = [self._toolbar, views.get(language, self._source), *below]
+        is_coming = arrival.busy or (arrival.analysis == ANALYSING and not analysed)
+        # The last picture stays until the next has come.
+        parts.set_class(self.widget, "wb-coming", is_coming and language in views)
+        if language not in views:
+            self._draw_source(arrival, language, tidy)
+            if analysed and self._listed is arrival and self.changed("marks", arrival):
+                marked = "cuda" if language == sources.LINKED else language
+                self._source.marks = {
+                    str(at): why for at, why in accesses.marks(analysed, marked).items()
+                }
+        elif analysed:
+            self._accesses.show(analysed)
+        elif not is_coming or (arrival.kernel and language == sources.STAGES):
+            self._picture.show(_stages(arrival.kernel.stages) if arrival.kernel else None)
+            self._accesses.widget.show()
+
+    def _draw_source(self, arrival: Arrival, language: str, tidy: bool) -> None:
+        kernel, before, early = arrival.kernel, self._before, arrival.texts.get(language)
+        has = {
+            sources.LINKED: kernel is not None and kernel.has_machine_code,
+            sources.EDIT: kernel is not None and not kernel.problem,
+        }.get(language, arrival.has(language))
         if not self.changed("text", arrival, language, tidy, has, early, arrival.error):
             return
         self._texts.cancel()
-        if not has:
-            if arrival.busy:
-                self._source.stale = True
-            else:
-                self._source.clear()
+        if not (has or arrival.busy):
+            self._source.clear()
             return
+        self._source.stale = True
+        config = "untuned" if arrival.index is None else arrival.index
+        filename = f"{arrival.task.name}-{config}.{_SUFFIXES.get(language, language)}"
 
-        def prepare() -> tuple[Arrival, str, str, str | None]:
+        def prepare() -> tuple[Arrival, Callable[[], None]]:
+            """What takes long is done here, and not under the lock."""
+            if kernel and language == sources.LINKED:
+                kernel.listing("sass")
+                return arrival, partial(self._source.link, kernel.readable, kernel)
+            if language == sources.EDIT:
+                cell = editing.cell(arrival.task, arrival.index, code.lone_task(arrival.task))
+                return arrival, partial(self._source.show, cell, "python", filename=filename)
             text = sources.text(arrival, language, tidy)
             old = sources.text(before, language, tidy) if before and before.has(language) else None
             if old is not None:
-                diff.aligned(old, text)  # Remembered, and so not done under the lock.
-            return arrival, language, text, old
+                diff.aligned(old, text)  # It is remembered.
+            show = partial(self._source.show, text, language, filename=filename, before=old)
+            return arrival, partial(
+                show, main=arrival.main, for_reading=tidy and language == "cuda"
+            )
 
-        self._texts.request(prepare)
+        if has:
+            self._texts.request(prepare)
 
-    def _list(self, prepared: tuple[Arrival, str, str, str | None]) -> None:
-        arrival, language, text, old = prepared
-        self._listed = arrival
-        config = "untuned" if arrival.index is None else arrival.index
-        filename = f"{arrival.task.name}-{config}.{_SUFFIXES.get(language, language)}"
-        self._source.show(text, language, filename=filename, before=old, main=arrival.main)
+    def _list(self, prepared: tuple[Arrival, Callable[[], None]]) -> None:
+        self._listed, show = prepared
+        show()
+        self._stamps.pop("marks", None)
+        self.draw()
 
     def _prove(self, arrival: Arrival) -> None:
         def prove() -> tuple[Arrival, bool | None]:
@@ -148,8 +206,9 @@ class KernelPage(Page):
         if (arrival := self.state.feed.now) is None:
             return []
         tidy, language = self._choice.tidies(arrival), self._choice.language(arrival)
-        if language == sources.STAGES:
-            return ["stages = kernel.stages", 'print(*stages, sep="\\n")']
+        if language in _CODE:
+            is_unread = arrival.kernel and not arrival.kernel.has_machine_code
+            return [] if is_unread and language != sources.STAGES else _CODE[language]
         return [
             "listing = kernel.readable" if tidy else f"listing = kernel.text({language!r})",
             'print(*listing.splitlines()[:20], sep="\\n")  # how it begins',
@@ -158,7 +217,7 @@ class KernelPage(Page):
     def _act(self, key: str, value: str | None) -> None:
         selection, self._said = self.state.selection, None
         if self._choice.take(key, value) or selection is None:
-            self.draw()
+            self.state.refresh()
         elif key == "random":
             self._say(LOOKING)
             self._dice.request(lambda: random_valid(selection.task))

@@ -13,21 +13,32 @@ _EXPECTED = {
     "llvm": ["tir", "asm", "llvm"],
     "opencl": ["opencl", "tir"],
 }
-STAGES = "stages"  # A picture, offered beside the languages.
+# What the Kernel tab offers beside the languages.
+LINKED, ACCESSES, STAGES, EDIT = "linked", "accesses", "stages", "edit"
+_VIEWS = {LINKED: "Linked", ACCESSES: "Accesses", STAGES: "Stages", EDIT: "Edit this"}
 _readable = lru_cache(maxsize=8)(readable)
 
 
+def _is_tvms(arrival: Arrival) -> bool:
+    return arrival.task.is_generated and not arrival.task.is_ours
+
+
 class Choice:
-    def __init__(self, with_stages: bool = False) -> None:
-        self._pictures = [STAGES] * with_stages
+    def __init__(self, with_views: bool = False) -> None:
+        self._with_views = with_views
         self._language: str | None = None
         self.exact = False
 
     def languages(self, arrival: Arrival) -> list[str]:
-        if arrival.kernel:
-            return arrival.kernel.languages + self._pictures
-        expected = _EXPECTED.get(arrival.task.target.kind, ["tir"])
-        return [*expected, *arrival.task.schedule_languages, *self._pictures]
+        task, kernel = arrival.task, arrival.kernel
+        expected = [*_EXPECTED.get(task.target.kind, ["tir"]), *task.schedule_languages]
+        if not task.is_generated:
+            expected.remove("tir")
+        languages = kernel.languages if kernel else expected
+        is_cuda = task.target.kind == "cuda"  # They stay on offer while a knob passes a bad value.
+        offered = {LINKED: is_cuda, ACCESSES: is_cuda, STAGES: "tir" in expected}
+        offered[EDIT] = is_cuda and task.is_generated
+        return languages + [view for view in _VIEWS if self._with_views and offered[view]]
 
     def language(self, arrival: Arrival) -> str:
         offered = self.languages(arrival)
@@ -37,10 +48,10 @@ class Choice:
         return not self.exact and self._is_untidy(arrival)
 
     def _is_untidy(self, arrival: Arrival) -> bool:
-        return self.language(arrival) in ("cuda", "opencl") and not arrival.task.is_ours
+        return self.language(arrival) in ("cuda", "opencl") and _is_tvms(arrival)
 
     def html(self, arrival: Arrival) -> Html:
-        names = {one: LANGUAGES.get(one, "Stages") for one in self.languages(arrival)}
+        names = {one: (LANGUAGES | _VIEWS)[one] for one in self.languages(arrival)}
         modes = {"": "Readable", "yes": "Exact"}
         mode = controls.toggles("exact", modes, "yes" if self.exact else "")
         languages = controls.toggles("language", names, self.language(arrival))
@@ -58,4 +69,4 @@ class Choice:
 def text(arrival: Arrival, language: str, tidy: bool) -> str:
     """This can take a second, so it is called outside the widgets' lock."""
     exact = arrival.text(language)
-    return _readable(exact) if tidy and not arrival.task.is_ours else exact
+    return _readable(exact) if tidy and _is_tvms(arrival) else exact

@@ -5,7 +5,9 @@ from workbench.markup import Html, join, tag
 from workbench.runs import columns
 from workbench.space import Config, Knob
 from workbench.space.knob import spelled
+from workbench.space.rule import values_of
 from workbench.space.sketch_space import SKETCH
+from workbench.tasks import Task
 from workbench.widgets import controls, parts
 from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.pages.page import Page
@@ -25,7 +27,10 @@ class SpacePage(Page):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._bar, self._body = FilterBar(state), parts.Clickable(self._act)
-        self.widget = parts.column(self._bar.widget, self._body, cls="wb-page wb-tall")
+        self._condition, self._asking = "", parts.Clickable(self._narrow)
+        self.widget = parts.column(
+            self._bar.widget, self._body, self._asking, cls="wb-page wb-tall"
+        )
 
     @property
     def has_filter_bar(self) -> bool:
@@ -38,12 +43,35 @@ class SpacePage(Page):
             if state.shows_log
             else "Pin knobs to the selected config's values, and tune only the others."
         )
+        is_open = selection and selection.task.has_code and not state.shows_log
+        self._asking.show(self._field(selection.task) if selection and is_open else None)
         if selection is None:
             self._body.show()
         elif self.changed("body", selection, self.state.config, state.filter, state.peers):
             names = {task.label: task.label for task in state.peers}
             picker = controls.toggles("task", names, selection.task.label) if names else None
             self._body.show(controls.bar(picker), self._sketches(selection), self._table(selection))
+
+    def _field(self, task: Task) -> Html:
+        names = [*values_of(task.space.knobs, task.space[0])]
+        example = "threads >= 64 and registers < 128" if task.target.is_gpu else f"{names[-1]} != 1"
+        free = not self.state.busy
+        return controls.bar(
+            "Only configs where",
+            controls.text(
+                "condition", self._condition, example, called="a condition", enter="tune"
+            ),
+            controls.button("Tune those", "tune", enabled=free),
+            controls.button("Survey those", "survey", enabled=free) if task.target.is_gpu else None,
+        )
+
+    def _narrow(self, key: str, value: str | None) -> None:
+        state = self.state
+        if key == "condition":
+            self._condition = value or ""
+            self.draw()
+        elif state.task and self._condition.strip() and not state.busy:
+            state.start(state.task, [state.within, self._condition], key == "survey")
 
     def _sketches(self, selection: Selection) -> Html | None:
         if not selection.task.sketches:

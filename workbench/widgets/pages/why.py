@@ -10,6 +10,7 @@ from workbench.kernels import Kernel
 from workbench.markup import Html, join, tag
 from workbench.runs import explanations, filters, patterns
 from workbench.widgets import code, controls, parts
+from workbench.widgets.pages.bound import Bound
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
 from workbench.widgets.state import State
@@ -25,14 +26,19 @@ class WhyPage(Page):
         self._axes: list[str] = []
         self._found: list[patterns.Pattern] = []
         self._patterns, self._facts = parts.Clickable(self._brush), parts.Text("wb-facts")
-        self._picker = parts.Clickable(self._set_axis)
+        self._picker, self._bound = parts.Clickable(self._set_axis), Bound(state)
         self._tiling, self._occupancy, self._roofline = map(
             Plot, ("tiling", "occupancy", "roofline")
         )
         self._device = parts.row(self._occupancy, self._roofline, cls="wb-pair")
         self._charts = parts.column(self._picker, self._tiling, self._device)
         self.widget = parts.column(
-            self._patterns, self._facts, self._charts, cls="wb-page wb-tall wb-why"
+            self._bound.sentence,
+            self._patterns,
+            self._facts,
+            self._bound.counters,
+            self._charts,
+            cls="wb-page wb-tall wb-why",
         )
 
     @property
@@ -47,6 +53,7 @@ class WhyPage(Page):
 
     def draw(self) -> None:
         state, arrival, kernel = self.state, self.state.feed.now, self._kernel
+        self._bound.draw()
         if self.changed("patterns", state.stamp):
             self._patterns.show(self._shared_by_the_fastest())
         # The last kernel's pictures stay, dimmed, so that the page does not jump.
@@ -111,6 +118,8 @@ class WhyPage(Page):
             return []
         lines = code.chart("tiling", f"tiling(kernel, {self._drawn_axes(kernel)!r})")
         if arrival.task.target.kind == "cuda":
+            subject = "trial" if self.state.trial else "task, kernel.config or None"
+            lines.append(f"print(wb.bottleneck({subject}))")
             lines += code.chart("occupancy", "occupancy(kernel)")
             lines += code.chart("roofline", f"roofline({'trial' if self.state.trial else 'task'})")
         return lines

@@ -82,6 +82,14 @@ function render({ model, el }) {
     }
   });
   el.addEventListener("focusin", () => placeTabStops(el));
+  // While the user chooses a knob's value, Python can build what it would lead to.
+  let neared = null;
+  function near({ target }) {
+    const key = target.matches(".wb-knobs select") && `${target.name} ${target.value}`;
+    if (key && key !== neared) model.send({ key: "nearing", value: target.name, ticket: null });
+    neared = key || neared;
+  }
+  for (const type of ["pointermove", "focusin"]) el.addEventListener(type, near);
   el.addEventListener("change", ({ target }) => {
     target.sent = target.value;
     send(target.name, target.type === "checkbox" ? String(target.checked) : target.value);

@@ -1,4 +1,5 @@
 // The source view's controls, and what they do to the sheet.
+const ROWS_OF_LOOP = 6; // With fewer of the main loop in view, it is scrolled to the top.
 const grouped = (n) => n.toLocaleString("en-US");
 const lineCount = (n) => `${grouped(n)} line${n === 1 ? "" : "s"}`;
 
@@ -17,7 +18,8 @@ function describeChanges({ counts, titles }) {
 }
 
 class View {
-  constructor(el) {
+  // `onPick` gets the lines of source behind a line that is clicked.
+  constructor(el, onPick) {
     const stepper = (name, [back, on], step) => [
       button(`previous-${name}`, back, `Previous ${name}`, () => step(-1)),
       button(`next-${name}`, on, `Next ${name}`, () => step(1)),
@@ -51,7 +53,8 @@ class View {
     this.sheet = new Sheet(button("fold", "", "", () => this.toggleFold()));
     const searchGroup = element("span", "group", this.query, ...this.matchSteps, this.matchCount);
     const rightGroup = element("span", "end", this.kernels, this.fileGroup);
-    const bar = element("div", "bar", searchGroup, this.changeGroup, rightGroup);
+    this.name = element("b", "name");
+    const bar = element("div", "bar", this.name, searchGroup, this.changeGroup, rightGroup);
     this.frame = element("div", "frame", bar, this.titles, this.sheet.node);
     this.position = [0, 0];
     el.append(this.frame);
@@ -64,6 +67,13 @@ class View {
       event.clipboardData.setData("text/plain", text);
       event.preventDefault();
     };
+    this.sheet.node.onclick = ({ target }) => {
+      const place = target.closest(".wb-source-line")?.place;
+      const cell = place && this.listing.rows[place.row].cells[place.half];
+      if (!cell || !getSelection().isCollapsed) return;
+      if (cell.hidden) this.refold(this.folds.filter(([line]) => line !== cell.line));
+      else onPick(this, (this.content.origins?.[cell.line] ?? [cell.line + 1])[0]);
+    };
     this.sheet.node.onmousedown = (event) => {
       const pressed = event.target.closest(".wb-source-half");
       for (const half of this.sheet.page.querySelectorAll(".wb-source-half")) {
@@ -74,9 +84,10 @@ class View {
   }
 
   load(content) {
-    const [old, listing] = [this.listing, new Listing(content)];
+    this.folds = this.query.value ? [] : (content.folds ?? []);
+    const [old, listing] = [this.listing, new Listing(content, this.folds)];
     // The same lines written another way, as in readable mode, keep their place too.
-    const related = listing.compared || old?.rows.length === listing.rows.length;
+    const related = listing.compared || old?.rowOfLine.length === listing.rowOfLine.length;
     if (!related || old?.language !== listing.language || old?.halves !== listing.halves) {
       this.position = [0, 0];
       this.sheet.folded = true;
@@ -84,7 +95,9 @@ class View {
     }
     Object.assign(this, { content, listing, arriving: true, placed: false });
     this.sheet.load(listing, new Search(listing, this.query.value));
+    this.sheet.linked.clear();
     this.frame.hidden = content.text === undefined;
+    Object.assign(this.name, { textContent: content.title ?? "", hidden: !content.title });
     this.fileGroup.hidden = !content.filename;
     this.titles.hidden = !listing.titles;
     const titles = (listing.titles ?? []).map((title) =>
@@ -112,6 +125,8 @@ class View {
       this.kernels.selectedIndex = this.content.tuned;
       this.goToKernel();
     }
+    const loop = this.opening && this.listing.rowOfLine[this.content.loop];
+    if (loop && loop + ROWS_OF_LOOP > sheet.view[1]) sheet.node.scrollTo(0, sheet.top(loop - 1));
     this.opening = false;
     if (this.arriving) {
       const [first, end] = sheet.view;
@@ -155,7 +170,26 @@ class View {
     this.draw();
   }
 
+  refold(folds) {
+    Object.assign(this, { folds, listing: new Listing(this.content, folds) });
+    this.sheet.load(this.listing, new Search(this.listing, this.query.value));
+    this.sheet.linked.clear();
+    this.redraw();
+    this.fit();
+  }
+
+  // Lights what comes from this line of source, and with `reveal` goes there.
+  light(line, reveal) {
+    const { origins } = this.content;
+    const lines = origins?.flatMap((its, at) => (its.includes(line) ? [at] : [])) ?? [line - 1];
+    const rows = lines.map((at) => this.listing.rowOfLine[at]).filter((row) => row !== undefined);
+    this.sheet.linked = new Set(rows);
+    if (reveal && rows.length && !rows.some((row) => this.sheet.shows(row))) this.sheet.reveal(rows[0]);
+    this.redraw();
+  }
+
   find() {
+    if (this.folds.length) this.refold([]);
     this.sheet.search = new Search(this.listing, this.query.value);
     this.stepMatch(1);
   }
@@ -223,18 +257,32 @@ function render({ model, el }) {
   el.classList.add("wb-source");
   // JupyterLab leaves keys and right clicks alone inside an element that has these.
   Object.assign(el.dataset, { lmSuppressShortcuts: "true", jpSuppressContextMenu: "true" });
-  const view = new View(el);
-  const load = () => view.load(model.get("content"));
+  const views = [];
+  const sizes = new ResizeObserver(() => views.forEach((view) => view.fit()));
+  function pick(clicked, line) {
+    if (model.get("content").panes) for (const view of views) view.light(line, view !== clicked);
+  }
+  function load() {
+    const panes = model.get("content").panes ?? [model.get("content")];
+    while (views.length < panes.length) {
+      views.push(new View(el, pick));
+      sizes.observe(views.at(-1).sheet.node);
+    }
+    for (const view of views.splice(panes.length)) view.frame.remove();
+    views[0].sheet.marks = model.get("marks");
+    views.forEach((view, place) => view.load(panes[place]));
+  }
+  function mark() {
+    views[0].sheet.marks = model.get("marks");
+    views[0].redraw();
+  }
   const dim = () => el.classList.toggle("wb-source-stale", model.get("stale"));
-  model.on("change:content", load);
-  model.on("change:stale", dim);
+  const watchers = Object.entries({ content: load, marks: mark, stale: dim });
+  for (const [name, watcher] of watchers) model.on(`change:${name}`, watcher);
   load();
   dim();
-  const sizes = new ResizeObserver(() => view.fit());
-  sizes.observe(view.sheet.node);
   return () => {
     sizes.disconnect();
-    model.off("change:content", load);
-    model.off("change:stale", dim);
+    for (const [name, watcher] of watchers) model.off(`change:${name}`, watcher);
   };
 }

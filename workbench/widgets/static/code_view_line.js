@@ -54,8 +54,9 @@ function changedRanges({ text, other }) {
 }
 
 // Only the characters `from` to `to` are coloured. The rest is there, plain, to be selected.
-function lineParts(cell, language, search, currentStart, [from, to]) {
+function lineParts(cell, { language, glossary }, search, currentStart, [from, to]) {
   const { text } = cell;
+  if (cell.hidden) return [Object.assign(element("span", "folded", text), { title: "Unfold" })];
   if (!text) return [element("br")];
   [from, to] = [Math.min(from, text.length), Math.min(to, text.length)];
   const classes = new Array(to - from).fill("");
@@ -75,6 +76,8 @@ function lineParts(cell, language, search, currentStart, [from, to]) {
     if (classes[start]) {
       part = element("span", "", part);
       part.className = classes[start].trim();
+      const opcode = part.textContent.split(".")[0];
+      if (Object.hasOwn(glossary, opcode)) part.title = `${opcode}: ${glossary[opcode]}`;
     }
     parts.push(part);
     start = end;

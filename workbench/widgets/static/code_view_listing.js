@@ -10,14 +10,16 @@ function columnsOf(text) {
 
 // A cell is { line, text, mark, other }: `other` is the text that it differs from.
 // A row is { cells, changed, cut }: a gap is a null cell, and `cut` follows removed lines.
+// A cell with `hidden` stands for that many folded lines, whose text is its `whole`.
 class Listing {
-  constructor(content) {
+  constructor(content, folds) {
     const { text, before, titles, runs, language, preamble = 0, kernels = [] } = content;
     const [olds, news] = [splitLines(before), splitLines(text)];
     Object.assign(this, { language, titles, compared: Boolean(runs), rows: [] });
     this.halves = titles ? 2 : 1;
     this.counts = { same: 0, changed: 0, added: 0, removed: 0 };
-    const rowOfLine = [];
+    this.glossary = content.glossary ?? {};
+    const rowOfLine = (this.rowOfLine = []);
     let [i, j, cut] = [0, 0, false];
     for (const [kind, count] of runs ?? [["same", news.length]]) {
       this.counts[kind] += count;
@@ -34,6 +36,7 @@ class Listing {
       }
     }
     if (cut && !titles && news.length) this.rows.at(-1).cutBelow = true;
+    if (folds.length) this.fold(folds, news);
 
     this.kernels = kernels.map(([name, line]) => ({ name, row: rowOfLine[line] }));
     this.preamble = rowOfLine[preamble] ?? 0;
@@ -44,6 +47,23 @@ class Listing {
     const shown = titles ? olds.concat(news) : news;
     this.columns = shown.reduce((most, line) => Math.max(most, columnsOf(line)), 0);
     this.digits = String(Math.max(news.length, titles ? olds.length : 0)).length;
+  }
+
+  // Until now each line is a row.
+  fold(folds, lines) {
+    const [all, counts] = [this.rows, new Map(folds)];
+    this.rows = [];
+    for (let line = 0, count; line < all.length; line += count) {
+      count = counts.get(line) ?? 1;
+      this.rowOfLine.fill(this.rows.length, line, line + count);
+      this.rows.push(all[line]);
+      if (!counts.has(line)) continue;
+      const changed = all.slice(line, line + count).some((row) => row.changed);
+      const text = `${lines[line].match(/^\s*/)[0]}⋯ ${grouped(count)} more lines like that`;
+      const whole = lines.slice(line, line + count).join("\n");
+      const cell = { line, text, whole, hidden: count, mark: changed && "new" };
+      this.rows[this.rows.length - 1] = { cells: [cell], changed };
+    }
   }
 
   isMarked(row) {

@@ -26,7 +26,8 @@ function selectedText(sheet) {
   for (let row = start.row; row <= end.row; row++) {
     const cell = sheet.listing.rows[row].cells[start.half];
     const from = row === start.row ? start.offset : 0;
-    if (cell) lines.push(cell.text.slice(from, row === end.row ? end.offset : undefined));
+    if (cell?.whole) lines.push(cell.whole);
+    else if (cell) lines.push(cell.text.slice(from, row === end.row ? end.offset : undefined));
   }
   return lines.join("\n");
 }

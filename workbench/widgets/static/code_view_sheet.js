@@ -13,6 +13,8 @@ class Sheet {
     this.node = element("div", "scroller", this.ruler, this.extent);
     Object.assign(this.node, { tabIndex: 0, role: "region", ariaLabel: "Source code" });
     this.folded = true;
+    this.marks = {}; // Warnings, by line from 1.
+    this.linked = new Set(); // The rows that come from the line of source that was clicked.
   }
 
   load(listing, search) {
@@ -117,15 +119,20 @@ class Sheet {
     const { current } = search;
     cells.forEach((cell, half) => {
       const start = current?.row === row && current.half === half ? current.start : -1;
-      const parts = cell && lineParts(cell, listing.language, search, start, coloured);
+      const parts = cell && lineParts(cell, listing, search, start, coloured);
       const line = element("div", "line", ...(parts ?? []));
       const number = element("div", "number-cell", cell ? cell.line + 1 : "");
       const states = [cell ? cell.mark : "gap", cut && "cut", cutBelow && "cut-below"];
+      states.push(this.linked.has(row) && "linked");
       for (const node of [line, number]) {
         node.style.top = `${this.top(row)}px`;
         node.classList.add(...states.filter(Boolean).map((state) => `wb-source-${state}`));
       }
       if (row === this.change) number.classList.add("wb-source-here");
+      if (cell && this.marks[cell.line + 1]) {
+        number.classList.add("wb-source-warned");
+        number.title = this.marks[cell.line + 1];
+      }
       if (cell) line.dataset.line = cell.line + 1;
       line.place = { row, half };
       this.halves[half].lines.insertBefore(line, next?.lines[half] ?? null);

@@ -46,15 +46,14 @@ class Bridge:
                 f"The {self.title} bridge needs a C++ compiler, and there is none on PATH. "
                 "Install g++."
             )
-        notices.notify(
-            f"Building the {self.title} bridge. This happens once, and takes about 10 s."
-        )
         with (
             worker.off_the_clock(),
             folders.exclusive(f"{self._name}-bridge"),
             tempfile.TemporaryDirectory() as folder,
         ):
             if not library.exists():
+                once = "This happens once, and takes about 10 s."
+                notices.notify(f"Building the {self.title} bridge. {once}")
                 partial = library.with_suffix(".partial")
                 self._build(cxx, Path(folder), partial)
                 partial.replace(library)
