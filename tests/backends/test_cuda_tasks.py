@@ -3,15 +3,18 @@
 import json
 import re
 
+import numpy as np
 import own_cuda
 import pytest
 
 import workbench as wb
+from workbench.backends.cuda.examples import Example
 
 
 def test_the_space_holds_only_what_where_allows():
     configs = list(own_cuda.scale().space)
-    assert len(configs) == 17 and all(one["BLOCK"] * one["ITEMS"] <= 2048 for one in configs)
+    assert len(configs) == 17
+    assert all(one["BLOCK"] * one["ITEMS"] <= 2048 for one in configs)
 
 
 def test_a_compile_error_points_at_the_users_line():
@@ -68,3 +71,15 @@ def test_a_generated_kernel_becomes_a_task_with_its_launches(name):
         theirs.block,
         theirs.shared_bytes,
     )
+
+
+def test_the_check_sees_one_wrong_or_unwritten_value_and_poisons_no_input(tmp_path):
+    x = own_cuda.X
+    given = Example.of([x, np.zeros_like(x)], [0, 1], lambda x, _: (2 * x, x + 1), None)
+    example = Example.load(given.save(str(tmp_path / "example")))
+    assert (example.poisoned, example.mismatch([2 * x, x + 1])) == ([1], None)
+    wrong = x + 1
+    wrong[77] += 1e-3
+    assert example.mismatch([2 * x, wrong]).startswith("in argument 1")
+    wrong.view(np.int32)[77] = -1
+    assert example.mismatch([2 * x, wrong]).endswith("1 value of it may never be written")

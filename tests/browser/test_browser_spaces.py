@@ -56,12 +56,12 @@ def test_padding_cures_a_conflict_and_a_line_leads_to_its_sass(lab, expect):
     lab.press("Linked")
     cuda, ptx, sass = (page.locator(".wb-source-frame:visible").nth(at) for at in range(3))
     expect(sass).to_contain_text("SASS")
-    cuda.locator(".wb-source-line[data-line='6']").click()
+    cuda.locator(".wb-source-line[data-line='6']").click(position={"x": 40, "y": 8})
     lit = ".wb-source-line.wb-source-linked"
     expect(sass.locator(lit)).to_contain_text(["BAR.SYNC"])
     expect(ptx.locator(lit)).to_contain_text(["bar.sync"])
     expect(sass.locator(f"{lit} [title]")).to_have_attribute("title", re.compile("^BAR: Waits"))
-    sass.locator(".wb-source-line", has_text="STG.E").click()
+    sass.locator(".wb-source-line", has_text="STG.E").click(position={"x": 40, "y": 8})
     expect(cuda.locator(lit)).to_contain_text(["result[y * n + x]"])
     in_both_themes(lab, "linked")
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.kernels import outline, requests, warp_picture
+from workbench.runs import explanations
 
 PATTERNS = """\
 extern "C" __global__ void patterns(const float* x, const int* places, float* y, int step) {
@@ -18,10 +19,10 @@ extern "C" __global__ void patterns(const float* x, const int* places, float* y,
   sum += x[8192 + lane + 1];
   sum += x[9000];
   if (lane < 8) sum += x[10240 + lane];
-  float4 four = ((const float4*)x)[3072 + lane];
+  ((float4*)tile)[64 + lane] = ((const float4*)x)[3072 + lane];
   sum += x[places[lane]];
   tile[lane * 2] = sum;
-  ((float4*)tile)[64 + lane] = four;
+  tile[1024 + lane] = sum;
   __syncthreads();
   sum = tile[lane * 32];
   sum *= tile[7];
@@ -51,7 +52,7 @@ def test_sectors_follow_strides_offsets_broadcasts_predicates_and_widths(by_line
 
 def test_conflicts_follow_banks_in_loops_matrices_and_copies(by_line):
     ways = {line: one.ways for (line, scope, _), one in by_line.items() if scope == "shared"}
-    assert ways == {11: 2, 12: 1, 14: 32, 15: 1, 16: 4, 18: 8, 19: 8}
+    assert ways == {9: 1, 11: 2, 12: 1, 14: 32, 15: 1, 16: 4, 18: 8, 19: 8}
 
 
 def test_an_access_that_depends_on_data_says_so_and_has_no_number(by_line):
@@ -97,7 +98,8 @@ def test_the_verdict_names_the_conflict_and_the_knob_that_cures_it():
     task = own_cuda.transpose()
     before, after = wb.bottleneck(task, 0), wb.bottleneck(task, 1)
     assert (before.bound, dict(before.config)) == ("shared memory", {"PAD": 1})
-    assert str(before).startswith("By estimate") and after.bound != "shared memory"
+    assert str(before).startswith("By estimate")
+    assert after.bound != "shared memory"
     assert wb.bottleneck(own_cuda.transpose(n=64), 1).bound == "too few blocks"
 
 
@@ -107,11 +109,10 @@ def test_a_survey_has_the_figures_as_columns():
 
 
 def test_a_cpu_kernel_tells_of_its_inner_loop():
-    from workbench.runs import explanations
-
     task = wb.extract(wb.ops.dense("48x64", "64x64"), "llvm -mcpu=skylake-avx512")["dense_pack.x86"]
     told = explanations.table(explanations.facts(task, task.kernel(), None))
-    assert "multiply-add" in told and "bit" in told
+    assert "multiply-add" in told
+    assert "bit" in told
 
 
 def test_unrolled_lines_are_folded_and_the_main_loop_is_found(recorded):
@@ -120,14 +121,15 @@ def test_unrolled_lines_are_folded_and_the_main_loop_is_found(recorded):
     assert sum(count for _, count in folds) > 10
     assert all("for (" not in line for at, count in folds for line in lines[at : at + count])
     main = next(one for one in outline.definitions(text, "cuda") if one.name == "main_kernel_1")
-    assert "for (int rc_outer" in lines[outline.main_loop(text, main)].replace("ci_", "rc_")
+    assert "for (int ci_inner" in lines[outline.main_loop(text, main)]
 
 
 def test_shipped_counters_stand_beside_their_estimates(recorded):
     counters, figures = recorded.best.profile(), recorded.best.kernel.behaviour().figures
     assert counters["global_sectors"] == pytest.approx(figures["sectors"], rel=0.05)
     assert counters["shared_wavefronts"] == pytest.approx(figures["wavefronts"], rel=0.05)
-    assert counters.stalls and wb.bottleneck(recorded.best).is_measured
+    assert counters.stalls
+    assert wb.bottleneck(recorded.best).is_measured
 
 
 def test_with_no_gpu_profiling_says_what_is_missing(recorded, no_gpu):

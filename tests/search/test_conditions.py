@@ -34,7 +34,8 @@ def test_a_real_survey_and_a_sample_stay_within(task):
     assert {threads(one) for one in real.space.sample(20, 0, within=WITHIN[0])} == {448}
     for within in WITHIN[0], "threads >= 448":
         trials = real.survey(2, within=[{"unroll_explicit": 0}, within], seed=0).wait().trials
-        assert len(trials) == 2 and all(threads(trial.config) >= 448 for trial in trials)
+        assert len(trials) == 2
+        assert all(threads(trial.config) >= 448 for trial in trials)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ def test_a_searcher_is_told_each_time_or_none(task):
     run = task.tune(tuner=Counting, trials=400, seed=0).wait()
     assert Counting.told == list(enumerate(task.recorded_times))[1:401]
     assert any(seconds is None for _, seconds in Counting.told)
-    assert wb.open(run.folder).tuner == "Counting" and run.best.run is run
+    assert wb.open(run.folder).tuner == "Counting"
+    assert run.best.run is run
 
 
 def test_a_searcher_and_an_autotvm_tuner_tune_for_real(conv_task):
@@ -42,7 +43,7 @@ def test_a_searcher_and_an_autotvm_tuner_tune_for_real(conv_task):
 @pytest.mark.parametrize(
     ("third", "said"),
     [
-        (lambda space: 1 / 0, "Faulty failed: ZeroDivisionError"),
+        (lambda space: 1 / 0, "raised ZeroDivisionError"),
         (lambda space: space[1], "Faulty asked again"),
         (lambda space: "fast", "must return a config"),
         (lambda space: {"tile_f": 3}, "no config here"),
@@ -54,10 +55,8 @@ def test_a_searchers_mistake_is_named_and_the_run_keeps_its_trials(task, third, 
         def ask(self):
             return super().ask() if self.next < 2 else third(self.space)
 
-    run = task.tune(tuner=Faulty, seed=0)
-    with pytest.raises(wb.WorkbenchError, match=said):
-        run.wait()
-    stored = wb.open(run.folder)
+    stored = wb.open(task.tune(tuner=Faulty, seed=0).wait().folder)
+    assert said in stored.problem
     assert (stored.state, len(stored.trials)) == ("failed", 2)
 
 
@@ -69,4 +68,5 @@ def test_what_is_no_searcher_is_refused_at_once(task):
 
 def test_a_list_of_configs_is_measured_in_its_order(task):
     trials = task.measure([5, dict(task.space[2]), 5])
-    assert [trial.config.index for trial in trials] == [5, 2, 5] and len(trials[0].run.trials) == 2
+    assert [trial.config.index for trial in trials] == [5, 2, 5]
+    assert len(trials[0].run.trials) == 2

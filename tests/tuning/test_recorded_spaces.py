@@ -15,7 +15,8 @@ def task():
 
 def test_six_whole_spaces_ship_and_are_small():
     tasks = [wb.recorded_space(name) for name in wb.recorded_spaces()]
-    assert len(tasks) >= 6 and all(1000 <= task.space.size <= 10_000 for task in tasks)
+    assert len(tasks) >= 6
+    assert all(1000 <= task.space.size <= 10_000 for task in tasks)
     assert sum(file.stat().st_size for file in recorded_spaces.SHIPPED.iterdir()) < 3e6
     for task in tasks:
         best = task.measure(task.recorded_times.index(task.optimum))
@@ -28,8 +29,15 @@ def test_six_whole_spaces_ship_and_are_small():
 def test_every_tuner_gets_the_recorded_times_and_repeats_itself_by_seed(task, tuner):
     runs = [task.tune(tuner=tuner, trials=70, seed=1).wait() for _ in range(2)]
     indices = [[trial.config.index for trial in run.trials] for run in runs]
-    assert indices[0] == indices[1] and len({*indices[0]}) == len(indices[0]) > 3
+    assert indices[0] == indices[1]
+    assert len({*indices[0]}) == len(indices[0]) > 3
     assert [t.seconds for t in runs[0].trials] == [task.recorded_times[at] for at in indices[0]]
+
+
+@pytest.mark.parametrize("name", ["dense-wgmma", "conv2d-winograd"])
+def test_every_tuner_takes_a_templates_space(name):
+    for tuner in (task := wb.recorded_space(name)).tuners:
+        assert len(task.tune(tuner=tuner, trials=3, seed=0).wait().trials) == 3, tuner
 
 
 def test_charts_show_the_optimum_the_landscape_and_bands(task):
@@ -63,7 +71,7 @@ def test_a_space_is_recorded_by_one_command_and_tuned_from_its_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda one: one.update(version=2), "newer|version"),
+        (lambda one: one.update(version=2), "reads up to format 1"),
         (lambda one: one.update(format="other"), "space"),
         (lambda one: one["rows"].reverse(), "out of order"),
         (lambda one: one["rows"][0].__setitem__(2, -1), "rows"),

@@ -43,6 +43,8 @@ def _side(task: Task, positions: np.ndarray, nested: list[int]) -> _Side:
     ticks = {
         "tickvals": [float(np.flatnonzero(rows[:, 0] == at).mean()) for at in outer],
         "ticktext": [style.text(knobs[0].brief(knobs[0].choices[at])) for at in outer],
+        "tickfont": {"size": 10},
+        "autotickangles": [0, 90],
     }
     inner = ", ".join(knob.name for knob in knobs[1:])
     title = knobs[0].name + f"; within it {inner}" * bool(inner)

@@ -28,10 +28,10 @@ RUN_COLOURS = ("#2b8fd0", "#d55e00", "#009e73", "#cc79a7", "#c98a00", *TASK_COLO
 BLUE, FADED = TASK_COLOURS[0], "rgba(138, 138, 138, 0.3)"
 WORST_TO_BEST = [(0.0, "#2b7fc0"), (0.45, "#8fb8d4"), (0.75, "#f0c070"), (1.0, "#e05a00")]
 
-OPTIMUM = {"color": TASK_COLOURS[1], "width": 1.5, "dash": "dot"}
+OPTIMUM = {"color": TASK_COLOURS[3], "width": 1.5, "dash": "dot"}
 
 MOST_SVG_POINTS = 2000
-LEGEND = {"orientation": "h", "y": 1.01, "yanchor": "bottom", "x": 0}
+LEGEND = {"orientation": "h", "y": 1.01, "yanchor": "bottom", "x": 0, "tracegroupgap": 0}
 KEY = {"tickvals": [0, 1], "ticktext": ["worst", "best"], "thickness": 8, "outlinewidth": 0}
 BESIDE_BARS = {"showgrid": False, "ticksuffix": " "}
 RING = {

@@ -56,7 +56,7 @@ def _record_flags(parser: Parser) -> None:
     _add_task(parser, "the one that an untuned build uses")
     _add_within(parser)
     parser.set_defaults(tuner=None)
-    parser.add_argument("--out", metavar="NAME.space.json", required=True)
+    parser.add_argument("--out", metavar="NAME.space.json", default="recorded.space.json")
     parser.add_argument("--overwrite", action="store_true")
 
 

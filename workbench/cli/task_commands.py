@@ -83,7 +83,8 @@ def spaces(options: argparse.Namespace) -> int:
         )
     else:
         spelled = (
-            (name, f"{size:,}", wording.duration(best), device) for name, size, best, device in rows
+            (name, f"{size:,}", wording.duration(best or 0), device)
+            for name, size, best, device in rows
         )
         common.print_table([("name", "configs", "optimum", "recorded on"), *spelled])
     return 0

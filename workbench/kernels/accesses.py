@@ -261,7 +261,7 @@ class _Names:
     """Of the tensors: a global one by its parameter, a shared one by the lines that store it."""
 
     def __init__(self, source: str, launch: str) -> None:
-        self._lines = outline.lines(source)
+        self._lines, self._is_generated = outline.lines(source), outline.is_generated(source)
         bare = re.sub(r"//.*|/\*(?s:.*?)\*/", "", source)
         if mangled := re.match(r"_Z(\d+)(\w+)", launch):
             launch = mangled[2][: int(mangled[1])]
@@ -279,8 +279,8 @@ class _Names:
         )
 
     def line_of(self, instruction: Instruction, tensor: str) -> int | None:
-        """The compiler may file an access under its loop or its sum, a few lines away."""
-        if len(instruction.lines) != 1:
+        """The compiler may file an access of TVM's under its loop or its sum, a few lines away."""
+        if len(instruction.lines) != 1 or not self._is_generated:
             return next(iter(instruction.lines), None)
         own, named = instruction.lines[0], re.compile(rf"\b{re.escape(tensor)}\b")
         near = (own + step for step in (0, 1, 2, 3, 4, 5, 6, -1, -2, -3))

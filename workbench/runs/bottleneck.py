@@ -184,7 +184,7 @@ def _evidence(
             launch.occupancy.warps if launch.occupancy else 1,
             math.ceil(launch.blocks / card.multiprocessors) * math.ceil(launch.threads / WARP),
         )
-        waits = wording.count(round(behaviour.waits), "time")
+        waits = "once" if round(behaviour.waits) == 1 else f"{behaviour.waits:,.0f} times"
         switching = f"an SM has {wording.count(warps, 'warp')} to switch between"
         return f"{switching}, and each waits {waits} for global memory"
     if bound == ARITHMETIC:
@@ -262,14 +262,8 @@ _ESTIMATED_AS = {
 
 def counter_rows(counters: Mapping[str, float], kernel: Kernel) -> list[tuple[str, str, str]]:
     """Each counter's name and value, and the estimate of it where there is one."""
-    launch = kernel.main_launch
     estimates = kernel.behaviour().figures if kernel.has_machine_code else {}
-    guesses: dict[str, float | None] = {
-        name: estimates.get(ours) for name, ours in _ESTIMATED_AS.items()
-    }
-    guesses["achieved_occupancy"] = (
-        100 * launch.occupancy.share if launch and launch.occupancy else None
-    )
+    guesses = {name: estimates.get(ours) for name, ours in _ESTIMATED_AS.items()}
     return [
         (
             one.label,

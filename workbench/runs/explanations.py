@@ -179,7 +179,11 @@ def _roofline(task: Task, trial: Trial | None, card: Spec | None) -> Fact | None
     if (roof := roof_of(task, card, trial)) is None:
         return None
     arithmetic = "tensor-core rate" if task.on_tensor_cores else "arithmetic"
-    whose = "that DRAM was counted to move" if trial and trial.counters else "of its tensors"
+    whose = (
+        "of DRAM that was counted in its main launch"
+        if trial and trial.counters
+        else "of its tensors"
+    )
     limit = "memory bandwidth" if roof.bound == "memory" else arithmetic
     text = (
         f"The op does {roof.intensity:,.1f} FLOP for each byte {whose}, so the card's "

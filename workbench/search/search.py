@@ -22,6 +22,7 @@ _LENT = 64
 _MOST_FRUITLESS = 100
 _BAN = 100.0
 _EXPLORE = 0.08
+_NEXT_TO_BEST = 0.05  # For a config one knob away, which makes for a coordinate descent.
 _LEAST_MERIT = 2.0**-10
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -85,7 +86,8 @@ class Search:
     def ask(self) -> int:
         """The index of a config that was not asked for before."""
         index = self._take(self._first)
-        if index is None and self._suggested and self._rng.random() < 2 * self._fading:
+        trust = self._fading / 2 if self._informed else 1
+        if index is None and self._suggested and self._rng.random() < trust:
             index = self._take(self._suggested)
         is_guided = index is None and self._informed and not self.exhausted
         if is_guided and self._rng.random() > _EXPLORE * (1 - self._fading):
@@ -229,7 +231,7 @@ class Search:
             weights = np.append(weights, 0.3 * fading * (0.3 + earlier_speeds))
         speed = model.fit(rows, speeds, self._rng, weights, rounds=20 if self._told < 100 else 40)
         self._speed = speed, self._times.best
-        penalties = []
+        penalties, fastest = [], positions[0]
         if len(self._costs) >= OPENING:
             at, costs = self._costs.arrays()
             if costs[-1] > (usual := np.quantile(costs, 0.25) + 0.25):
@@ -243,6 +245,7 @@ class Search:
             rows = features(positions)
             total: np.ndarray = speed(rows) - 0.05 * fading * self._doubt(positions)
             total += 0.15 * self._novelty.of(positions) - self._ban(positions)
+            total += _NEXT_TO_BEST * ((positions != fastest).sum(axis=1) == 1)
             for predict, free, price in penalties:
                 total -= price * np.maximum(predict(rows) - free, 0)
             return total

@@ -176,6 +176,8 @@ def result(selection: Selection, trial: Trial | None) -> Html:
         if selection.ahead is not None:
             return tag("p", "The recording has not come this far.")
         untuned = selection.index is None
+        if untuned and not selection.task.is_generated:
+            return tag("p", "Its first config.")
         if untuned and selection.task.space.is_sampled:
             return tag("p", f"With no schedule from {selection.task.backend.title}.")
         return tag("p", "What TVM builds with no tuning log." if untuned else "Not measured.")

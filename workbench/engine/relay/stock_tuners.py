@@ -28,7 +28,7 @@ class _KnobTuner(autotvm.tuner.XGBTuner):
     def __init__(self, task: Any) -> None:
         with mock.patch.object(XGBoostCostModel, "_reset_pool"):
             super().__init__(task, feature_type="knob", loss_type="reg", num_threads=1)
-        model, encoding = self.cost_model, Encoding(templates.space_of(task))
+        model, encoding = self.cost_model, Encoding(task.space)
         model._reset_pool = lambda *_: None
 
         def features(indices: Sequence[int]) -> Any:

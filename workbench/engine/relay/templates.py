@@ -126,7 +126,7 @@ def stand_in(described: TaskSpec, space: Space, held: list[int] | None) -> Task:
     """A task with these knobs and no template, for AutoTVM's tuners to search."""
     task = Task(described["name"], ())
     task.target, task.flop = tvm.target.Target(described["target"]), described["flop"] or 1.0
-    task.func, task.config_space = None, (knobs := autotvm.ConfigSpace())
+    task.func, task.space, task.config_space = None, space, (knobs := autotvm.ConfigSpace())
     for knob in space.knobs:
         knobs.define_knob(knob.name, [0])
         entity = _KINDS[knob.kind][0]

@@ -69,12 +69,12 @@ class AccessView:
         line = tag("pre", written, title=written)
         if not access.moments:
             return line
-        self._step %= len(access.moments)
+        self._step %= (count := len(access.moments))
         moment = access.moments[self._step]
         stepper = controls.bar(
-            controls.button("←", "step", -1, title="The request before"),
-            controls.button("→", "step", 1, title="The next request"),
-            tag("b", f"Request {self._step + 1} of the first {len(access.moments)}"),
+            controls.button("←", "step", -1, title="The request before", enabled=count > 1),
+            controls.button("→", "step", 1, title="The next request", enabled=count > 1),
+            tag("b", f"Request {self._step + 1}", f" of the first {count}" * (count > 1)),
             f"by warp {moment.warp} of block {moment.block:,}",
         )
         caption = parts.muted(warp_picture.caption(access, moment))

@@ -57,12 +57,9 @@ class ProgressPage(Page):
         words = _NO_TASK if untunable else _STUCK if state.stuck else _INVITATION
         is_offered = state.tune_recorded and not (state.tasks and state.tasks[0].is_recorded)
         offer = tag("p", _NO_GPU, controls.button("Tune a recorded H100", "tune"), cls="wb-offer")
-        self._invitation.show(
-            tag("p", words, _ASIDE if state.aside else None, cls="wb-empty"),
-            offer if is_offered else None,
-        )
+        invitation = tag("p", words, _ASIDE if state.aside else None, cls="wb-empty")
+        self._invitation.show(*() if run else (invitation, offer if is_offered else None))
         parts.set_visible(self._chart, run is not None)
-        parts.set_visible(self._invitation, run is None)
         if run is None:
             return
         self._axis.show(controls.toggles("x", self._axes, self._x) if self._axes else None)

@@ -1,5 +1,5 @@
 // The source view's controls, and what they do to the sheet.
-const ROWS_OF_LOOP = 6; // With fewer of the main loop in view, it is scrolled to the top.
+const ROWS_OF_LOOP = 6; // With fewer of the main loop in view, it is scrolled to.
 const grouped = (n) => n.toLocaleString("en-US");
 const lineCount = (n) => `${grouped(n)} line${n === 1 ? "" : "s"}`;
 
@@ -126,7 +126,8 @@ class View {
       this.goToKernel();
     }
     const loop = this.opening && this.listing.rowOfLine[this.content.loop];
-    if (loop && loop + ROWS_OF_LOOP > sheet.view[1]) sheet.node.scrollTo(0, sheet.top(loop - 1));
+    const third = sheet.node.clientHeight / 3;
+    if (loop && loop + ROWS_OF_LOOP > sheet.view[1]) sheet.node.scrollTo(0, sheet.top(loop) - third);
     this.opening = false;
     if (this.arriving) {
       const [first, end] = sheet.view;
