@@ -26,7 +26,9 @@ def chosen(run: wb.Run) -> list[wb.Trial]:
 
 
 def profile(run: wb.Run) -> None:
-    trials, task = chosen(run), run.tasks[0]
+    if not (trials := chosen(run)):
+        return
+    task = run.tasks[0]
     device = task.devices()[0]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
 
