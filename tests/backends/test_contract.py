@@ -209,3 +209,12 @@ def test_its_kind_is_stored(kind, run):
     stored = json.loads((run.folder / "run.json").read_text())
     assert (stored["version"], stored["tasks"][0]["kind"]) == (5, kind)
     assert wb.open(run.folder).tasks[0].same_as(run.tasks[0])
+
+
+@pytest.mark.relax
+def test_metaschedules_tensor_cores_build_with_float32_sums():
+    task = wb.extract(
+        wb.ops.dense((128, 512), (256, 512), dtype="float16"), "h100", engine="relax"
+    )[0]
+    kernel = task.kernel(task.nearest_valid(task.space.sample(1, seed=0)[0]))
+    assert "wmma::accumulator, 16, 16, 16, float>" in kernel.source

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import tvm
+from tvm import tirx
 from tvm.s_tir import dlight, transform
 
-_reduction = dlight.gpu.Reduction.apply
+_reduction, _storage_rewrite = dlight.gpu.Reduction.apply, tirx.transform.StorageRewrite
 
 
 def _reduction_that_lowers(rule: Any, *arguments: Any, **named: Any) -> Any:
@@ -17,5 +19,18 @@ def _reduction_that_lowers(rule: Any, *arguments: Any, **named: Any) -> Any:
     return schedule
 
 
+def _rewrite_that_keeps_types(module: tvm.IRModule, _context: object) -> tvm.IRModule:
+    """Tensor cores' float32 sums would reuse the float16 tiles' buffer, which then fails to build.
+
+    With this option it reuses none, and leaves that to the pass that merges shared memory.
+    """
+    if "wmma.accumulator" not in module.script():
+        return _storage_rewrite()(module)
+    with tvm.transform.PassContext(config={"tirx.merge_static_smem": True}):
+        return _storage_rewrite()(module)
+
+
 def install() -> None:
+    rewrite = tvm.transform.module_pass(_rewrite_that_keeps_types, opt_level=0)
+    tirx.transform.StorageRewrite = lambda: rewrite
     dlight.gpu.Reduction.apply = _reduction_that_lowers
