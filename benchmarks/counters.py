@@ -1,11 +1,14 @@
 """Holds the estimates of sectors, wavefronts and the bound to a GPU's counters.
 
 `read` needs a GPU and ncu, and writes what they say of random kernels of five templates.
-`compare` needs neither.
+`compare` needs neither. Nor does `advice`, which tries the verdict's knob on recorded spaces.
 """
 
 import argparse
 import json
+import math
+import random
+import statistics
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -112,10 +115,43 @@ def compare(file: Path) -> None:
     print(f"Counted on {kept['device']}:", dict(Counter(one["counted"] for one in found)))
 
 
+def advised(name: str, index: int) -> tuple[bool, float] | None:
+    """Whether the advice is faster, and the share of all single steps that are."""
+    task = wb.recorded_space(name)
+    config, times = task.space[index], task.recorded_times
+    if (advice := wb.bottleneck(task, index).config) is None:
+        return None
+    steps = [
+        {**config} | {knob.name: turn[2]}
+        for knob in task.space.knobs
+        for level in (range(1, len(knob.parts)) if knob.kind == "split" else [None])
+        for way in (1, -1)
+        if (turn := bottleneck.turned(knob, level, config[knob.name], way))
+    ]
+
+    def gains(other: dict) -> bool:
+        return (times[task.space.config(other).index] or math.inf) < times[index]
+
+    return gains(advice), statistics.fmean(gains(one) for one in steps if one in task.space)
+
+
+def advice(count: int) -> None:
+    print("| Space | Kernels with advice | It is faster | A random step is |")
+    for name in wb.recorded_spaces():
+        timed = [at for at, one in enumerate(wb.recorded_space(name).recorded_times) if one]
+        tried = (advised(name, index) for index in random.Random(0).sample(timed, count))
+        found = list(filter(None, tried))
+        shares = (f"{statistics.fmean(column):.0%}" for column in zip(*found, strict=True))
+        print(f"| {name} | {len(found)} of {count} | {' | '.join(shares)} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["read", "compare"])
+    parser.add_argument("what", choices=["read", "compare", "advice"])
     parser.add_argument("--file", type=Path, default=KEPT)
     parser.add_argument("--each", type=int, default=42, help="kernels of each template")
     given = parser.parse_args()
-    read(given.file, given.each) if given.what == "read" else compare(given.file)
+    if given.what == "advice":
+        advice(given.each)
+    else:
+        read(given.file, given.each) if given.what == "read" else compare(given.file)

@@ -25,6 +25,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.name.endswith("[cuda]") and {"kind", "task"} <= {*item.fixturenames}:
+            item.add_marker("gpu")
+
+
 def pytest_runtest_setup(item):
     options._fresh_seeds = random.Random(item.name)  # A run with no seed draws alike each time.
     if item.get_closest_marker("gpu") and not cards.installed().cards:

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import math
 import subprocess
 import sys
 
+import own_cuda
 import pytest
 from support import until
 
@@ -14,10 +16,14 @@ from workbench.engine.measurer import Measurer
 
 OP = wb.ops.dense((16, 64), (32, 64), bias=True, relu=True)
 CONV = wb.ops.conv2d((1, 4, 7, 7), (32, 4, 3, 3), padding=1)
+OWN_KNOBS = {"BLOCK": [32, 64, 128, 2048], "ITEMS": range(1, 65)}
+# How to extract each, or else how to make it. conftest.py marks the runs of "cuda" as a GPU's.
 KINDS = {
     "autotvm": {"engine": "relay"},
     "ansor": {"engine": "relay", "tuner": "ansor"},
     "metaschedule": {"engine": "relax"},
+    "recorded": lambda target: wb.recorded_space("conv2d-direct"),
+    "cuda": lambda target: own_cuda.scale("gpu" if target == "cpu" else target, knobs=OWN_KNOBS),
 }
 NEEDS = {"metaschedule": [pytest.mark.relax]}
 
@@ -55,7 +61,33 @@ built = ms.relax_integration.compile_relax(database, builder.get(), target, None
 main = relax.VirtualMachine(built, tvm.cpu())["main"]
 assert (main(tvm.runtime.tensor(data)).numpy() == 65).all()
 """,
+    "cuda": """
+import json
+seconds = min(filter(None, (json.loads(line)["seconds"] for line in open(log))))
+""",
 }
+STOCK_READERS["recorded"] = STOCK_READERS["autotvm"]
+
+
+def tasks_of(kind, op, target):
+    how = KINDS[kind]
+    return [how(target)] if callable(how) else wb.extract(op, target, **how)
+
+
+def threads_of(knob):
+    """What a knob's value gives to the block's threads, if it gives any."""
+    if "thread" in knob.parts:
+        return lambda value: knob.factors(value)[knob.parts.index("thread")]
+    return int if knob.name == "BLOCK" else None
+
+
+def python_of(run):
+    engine = run.tasks[0].engine
+    return (engine in interpreters.ENGINES and interpreters.python_for(engine)) or sys.executable
+
+
+def check_mark(task):
+    return None if task.unchecked else True
 
 
 @pytest.fixture(scope="module", params=[pytest.param(k, marks=NEEDS.get(k, [])) for k in KINDS])
@@ -65,13 +97,13 @@ def kind(request):
 
 @pytest.fixture(scope="module")
 def task(kind):
-    tasks = wb.extract(OP, "cpu", **KINDS[kind])
+    tasks = tasks_of(kind, OP, "cpu")
     return next((task for task in tasks if task.default), tasks[0])
 
 
 @pytest.fixture(scope="module")
 def cuda_task(kind):
-    return wb.extract(CONV, "t4", **KINDS[kind])[0]
+    return tasks_of(kind, CONV, "t4")[0]
 
 
 @pytest.fixture(scope="module")
@@ -81,26 +113,28 @@ def run(task, tmp_path_factory):
 
 def test_a_config_is_its_knobs_and_its_index(task, cuda_task):
     for space in (task.space, cuda_task.space):
-        assert any(knob.kind == "split" for knob in space.knobs)
+        assert any(knob.kind == "split" for knob in space.knobs) == task.is_generated
         for config in space.sample(20, seed=0):
             assert space.config(dict(config)).index == config.index
             assert space[config.index] == config
             assert space.explain(config).keys() == config.keys()
 
 
-def test_trials_arrive_one_at_a_time_and_end_with_a_checked_best(run):
-    assert (run.state, len(run.trials), run.best.verified) == ("finished", 10, True)
+def test_trials_arrive_one_at_a_time_and_end_with_a_checked_best(task, run):
+    assert (run.state, len(run.trials), run.best.verified) == ("finished", 10, check_mark(task))
     ends = [trial.elapsed for trial in run.trials]
     assert ends == sorted(set(ends))
     assert len({trial.config.index for trial in run.trials}) == 10
-    assert (run.best.timing.timer, run.best.timing.scope) == ("wall-clock", "kernel")
-    assert (run.best.op_timing.timer, run.best.op_timing.scope) == ("wall-clock", "op")
+    timer, languages = ("cuda-graph", "cuda") if task.target.is_gpu else ("wall-clock", "asm")
+    assert (run.best.timing.timer, run.best.timing.scope) == (timer, "kernel")
+    if not task.unchecked:
+        assert (run.best.op_timing.timer, run.best.op_timing.scope) == (timer, "op")
     assert run.untuned_seconds > 0
-    assert {"asm", "tir"} <= {*run.best.kernel.languages}
+    assert {languages, *["tir"] * task.is_generated} <= {*run.best.kernel.languages}
 
 
 def test_stock_tvm_finds_the_best_in_the_runs_log(kind, run):
-    python = interpreters.python_for(run.tasks[0].engine) or sys.executable
+    python = python_of(run)
     code = f"log = {str(run.log)!r}\n{STOCK_READERS[kind]}\nprint(seconds)"
     done = subprocess.run([python, "-I", "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -128,21 +162,27 @@ def test_a_stopped_run_resumes_and_repeats_nothing(task):
     until(lambda: len(run.trials) >= 3)
     run.stop()
     before = [trial.config.index for trial in run.wait().trials]
-    assert (run.state, run.best.verified) == ("stopped", True)
-    after = [trial.config.index for trial in wb.resume(run.folder, trials=4).wait().trials]
+    assert (run.state, run.best.verified) == ("stopped", check_mark(task))
+    stored = wb.open(run.folder, compute=task if task.custom else None)
+    after = [trial.config.index for trial in wb.resume(stored, trials=4).wait().trials]
     assert after[: len(before)] == before
     assert len(set(after)) == len(after) == len(before) + 4
 
 
 def test_a_pinned_knob_stays_pinned(task):
     knob = max(task.space.knobs, key=lambda knob: (knob.kind == "split", knob.size))
-    run = task.tune(trials=3, seed=0, within={f"{knob.name}.{knob.parts[-1]}": 2}).wait()
-    assert [knob.factors(trial.config[knob.name])[-1] for trial in run.trials] == [2, 2, 2]
+    dial = f"{knob.name}.{knob.parts[-1]}" if knob.kind == "split" else knob.name
+    frame = task.tune(trials=3, seed=0, within={dial: 2}).wait().to_dataframe()
+    assert frame[dial].tolist() == [2, 2, 2]
 
 
 def test_a_config_can_be_measured_by_hand(task, run):
     trial = task.measure(dict(run.best.config))
-    assert (trial.by_hand, trial.verified, trial.config) == (True, True, run.best.config)
+    assert (trial.by_hand, trial.verified, trial.config) == (
+        True,
+        check_mark(task),
+        run.best.config,
+    )
 
 
 def test_cuda_is_read_and_turned_with_no_gpu(cuda_task):
@@ -150,17 +190,14 @@ def test_cuda_is_read_and_turned_with_no_gpu(cuda_task):
     assert "__global__" in untuned.source
     assert untuned.launches[0].registers > 0
     config = cuda_task.nearest_valid(cuda_task.space.sample(1, seed=3)[0])
-    knob = max(cuda_task.space.knobs, key=lambda knob: ("thread" in knob.parts, knob.size))
-    level = knob.parts.index("thread")
-    before = knob.factors(config[knob.name])[level]
-    turned = {
-        **config,
-        knob.name: knob.with_factor(config[knob.name], level, 2 + 2 * (before == 2)),
-    }
-    kernel, other = cuda_task.kernel(config), cuda_task.kernel(turned, check=False)
-    assert {"cuda", "tir", "ptx"} <= {*kernel.languages}
-    assert (
-        kernel.main_launch.threads * (2 + 2 * (before == 2)) == other.main_launch.threads * before
+    knob = max(filter(threads_of, cuda_task.space.knobs), key=lambda knob: knob.size)
+    threads, before = threads_of(knob), config[knob.name]
+    value = min((one for one in knob.choices if threads(one) != threads(before)), key=threads)
+    kernel = cuda_task.kernel(config)
+    other = cuda_task.kernel({**config, knob.name: value}, check=False)
+    assert {"cuda", "ptx", *["tir"] * cuda_task.is_generated} <= {*kernel.languages}
+    assert kernel.main_launch.threads * threads(value) == other.main_launch.threads * threads(
+        before
     )
     assert kernel.diff(other)
 
@@ -168,10 +205,12 @@ def test_cuda_is_read_and_turned_with_no_gpu(cuda_task):
 def test_an_invalid_config_says_which_limit_it_breaks(cuda_task):
     knobs = cuda_task.space.knobs
     values = {knob.name: knob.choices[0] for knob in knobs}
-    for knob in (knob for knob in knobs if "thread" in knob.parts):
-        level = knob.parts.index("thread")
-        values[knob.name] = max(knob.choices, key=lambda one, k=knob, i=level: k.factors(one)[i])
-    with pytest.raises(wb.InvalidConfigError, match="1,568 threads per block; this GPU allows"):
+    most = {knob: max(knob.choices, key=threads_of(knob)) for knob in filter(threads_of, knobs)}
+    values |= {knob.name: value for knob, value in most.items()}
+    count = math.prod(threads_of(knob)(value) for knob, value in most.items())
+    with pytest.raises(
+        wb.InvalidConfigError, match=f"{count:,} threads per block; this GPU allows"
+    ):
         cuda_task.kernel(values)
 
 
@@ -182,7 +221,7 @@ def test_a_survey_compiles_and_times_nothing(cuda_task):
 
 
 def test_a_builder_that_has_built_the_untuned_kernel_builds_others(kind):
-    task = wb.extract(OP, "t4", **KINDS[kind])[0]
+    task = tasks_of(kind, OP, "t4")[0]
     config = task.nearest_valid(task.space.sample(1, seed=0)[0])
     with contextlib.closing(Measurer([], 1, engine=task.engine)) as measurer:
         builds = [measurer.compile(task.for_engine(), one, 60) for one in (config, None, config)]
@@ -192,12 +231,16 @@ def test_a_builder_that_has_built_the_untuned_kernel_builds_others(kind):
 def test_the_best_is_exported_with_a_program_that_checks_it(run, tmp_path):
     folder = wb.export(run, tmp_path / "out")
     assert (folder / "README.md").read_text().count(run.device)
-    python = interpreters.python_for(run.tasks[0].engine) or sys.executable
-    done = subprocess.run([python, "-I", folder / "run.py"], capture_output=True, text=True)
+    if run.tasks[0].target.is_gpu:  # tests/gpu runs those.
+        assert any("__global__" in file.read_text() for file in folder.glob("*.cu"))
+        return
+    done = subprocess.run([python_of(run), "-I", folder / "run.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout[:3]) == (0, "OK:"), done.stderr
 
 
 def test_it_is_compared_with_the_default_engines_task(task):
+    if task.target.is_gpu:
+        pytest.skip("the other form runs on the CPU")
     forms = {"ours": task, "default": wb.extract(OP, "cpu")[0]}
     comparison = wb.compare(forms, trials=2).wait()
     assert comparison.state == "finished"

@@ -20,6 +20,7 @@ from support import ROOT
 import workbench as wb
 from workbench.cli import arguments, doctor, main
 from workbench.engine import interpreters
+from workbench.engine.messages import Engine
 
 FORMATS = ROOT / "tests/formats"
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -51,6 +52,8 @@ PRINTS = {
     "own-kernels.md": ["<Trial", "prim_func"],
     "python.md": ["__global__", "<Trial"],
     "remote.md": ["<Trial"],
+    "spaces.md": ["<Trial", "<Race"],
+    "why.md": ["-way conflict", "By estimate", "By the counters"],
     "runs.md": ["<Trial"],
 }
 READERS_MATMUL = """
@@ -260,7 +263,7 @@ def test_links_lead_somewhere(page):
 def test_the_files_that_the_architecture_names_exist():
     names = re.findall(r"`([a-z_/]+\.py)`", PAGES["architecture.md"].read_text())
     folders = [ROOT / name for name in ("", "tests", "workbench", "workbench/engine")]
-    folders.append(ROOT / "workbench/engine/relay")
+    folders += [ROOT / "workbench/engine/relay", *(ROOT / "tests").iterdir()]
     assert [name for name in names if not any((one / name).exists() for one in folders)] == []
 
 
@@ -276,8 +279,7 @@ def test_an_engines_methods_are_documented():
     listed = re.findall(
         r"`(\w+)`", " ".join(first_cells(section("architecture.md", "Adding an engine")))
     )
-    source = (ROOT / "workbench/engine/relax/methods.py").read_text().partition("_FUNCTIONS")[2]
-    assert sorted(listed) == sorted(re.findall(r"(\w+),$", source, re.MULTILINE))
+    assert sorted(listed) == sorted(name for name in vars(Engine) if name[0] != "_")
 
 
 def texts_in(node):

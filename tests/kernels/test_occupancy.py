@@ -112,7 +112,7 @@ def test_the_compilers_report_leaves_out_the_drivers_shared_memory():
         s[threadIdx.x] = x[0]; __syncthreads(); x[threadIdx.x] = s[5];
     }"""
     compiled = nvrtc.compile_source(toolkit.discover()[0], source, "sm_90")
-    assert nvrtc.resources(compiled.log)["k"]["shared_bytes"] == 4000
+    assert nvrtc.resources(compiled.log)["k"][1] == 4000
 
 
 def test_warps_share_and_waves(install):

@@ -222,7 +222,9 @@ class _Observer:
                 base,
                 active,
             )
-        site.scope, cost, moment = self._known[key][:3]
+        site.scope, cost, moment, more = self._known[key][:4]
+        if more and (store := self.sites.get((step, "store"))):
+            store.cost = store.cost.plus(Cost(units=more, fewest=more))
         site.cost, site.seen = site.cost.plus(cost), site.seen + 1
         if moment and len(site.moments) < _MOMENTS:
             moved = [None if at is None else at + address.offset - rest for at in moment.addresses]
@@ -233,7 +235,8 @@ class _Observer:
 
     def _priced(
         self, instruction: Instruction, address: Address, at: Any, active: np.ndarray
-    ) -> tuple[str, Cost, Moment | None]:
+    ) -> tuple[str, Cost, Moment | None, int]:
+        """The last is what a copy's load adds to its store."""
         at, scope, width = np.broadcast_to(at, active.shape), address.scope, _width(instruction)
         if scope == "generic":
             scope = "shared" if (at[active] >> 32 == warps.SHARED_WINDOW).any() else "global"
@@ -245,16 +248,19 @@ class _Observer:
         if instruction.opcode in ("LDSM", "STSM"):  # Eight lanes name the rows of each matrix.
             last = instruction.modifiers[-1]
             rows[:, 8 * (int(last) if last in ("2", "4") else 1) :] = -1
-        if scope == "shared":
+        more = 0
+        if scope == "global" and instruction.opcode == "LDGSTS":
+            cost, more = requests.of_copy(rows, width)
+        elif scope == "shared":
             cost = requests.in_shared(rows, width, instruction.opcode in ("LDS", "LD"))
         else:
             cost = requests.in_global(rows, width)
         if not cost.requests:
-            return scope, cost, None
+            return scope, cost, None, 0
         row = int((rows >= 0).any(axis=1).argmax())
         reached = tuple(None if one < 0 else one - lift for one in rows[row].tolist())
         where = int(self.warps.block[row]), int(self.warps.warp[row])
-        return scope, cost, Moment(*where, reached)
+        return scope, cost, Moment(*where, reached), more
 
 
 class _Names:

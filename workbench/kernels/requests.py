@@ -72,3 +72,13 @@ def in_shared(addresses: np.ndarray, width: int, is_load: bool) -> Cost:
     return Cost(
         int(np.count_nonzero(needed)), int(ways.sum()), int(fewest.sum()), int(needed.sum())
     )
+
+
+def of_copy(addresses: np.ndarray, width: int) -> tuple[Cost, int]:
+    """An asynchronous copy is served a phase at a time, and arrives a line at a time.
+
+    Gives its cost in global memory, and the wavefronts that this adds in shared memory.
+    """
+    phases = addresses.reshape(-1, phase_lanes(width))
+    cost = in_global(phases, width)._replace(requests=in_global(addresses, width).requests)
+    return cost, int(np.maximum(_distinct(phases // _LINE) - 1, 0).sum())

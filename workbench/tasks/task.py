@@ -69,7 +69,7 @@ class Task(ABC):
         return self.name if self.layer is None else f"{self.name}@{self.layer}"
 
     @property
-    def subject(self) -> object:
+    def tuned_for(self) -> object:
         """What it shares with the tasks whose times compete with its own, if there are any."""
         return self.op
 

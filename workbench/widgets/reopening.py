@@ -56,7 +56,7 @@ class Reopening:
 
     def _show(self, run: Run) -> None:
         task = run.tasks[0]
-        if task.subject is not task.op:  # No op in the form would give it.
+        if task.tuned_for is not task.op:  # No op in the form would give it.
             if self._form.set_whole(task) and _was_tuned_here(run):
                 self._tuning.follow(run.tuner, run.header.asked)
                 self._tuning.offer(task.tuners)

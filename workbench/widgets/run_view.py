@@ -37,7 +37,7 @@ def _subject_of(task: Task, model: object) -> tuple[object, ...]:
     """A run is of the form's subject if these are equal. A sketched task is another subject."""
     where = task.target.tvm, task.target.remote and task.target.remote.device
     function = task.name, task.args, task.code and task.code.digest
-    return model or task.subject or function, where, task.own_tuner
+    return model or task.tuned_for or function, where, task.own_tuner
 
 
 def _roughly(task: Task) -> tuple[object, ...]:

@@ -140,7 +140,7 @@ class State:
         """Whether it is one of the run's tasks, or of those for what the form describes."""
 
         def subject(one: Task) -> tuple[object, ...]:
-            return one.subject or one.identity, one.target.tvm, one.own_tuner
+            return one.tuned_for or one.identity, one.target.tvm, one.own_tuner
 
         in_run = self.run is not None and self.run.own_copy(task) is not None
         return in_run or subject(task) in map(subject, self.tasks)

@@ -52,7 +52,7 @@ class CudaTask(Task):
         return self.target.tvm, self.args, hashlib.sha256(self._encoded).hexdigest()
 
     @property
-    def subject(self) -> object:
+    def tuned_for(self) -> object:
         return self.identity
 
     @property

@@ -77,7 +77,7 @@ class RecordedTask(Task):
         return self.kind, hashlib.sha256(self._encoded).hexdigest()
 
     @property
-    def subject(self) -> object:
+    def tuned_for(self) -> object:
         return self.identity
 
     @property

@@ -52,8 +52,9 @@ class Bridge:
             tempfile.TemporaryDirectory() as folder,
         ):
             if not library.exists():
-                once = "This happens once, and takes about 10 s."
-                notices.notify(f"Building the {self.title} bridge. {once}")
+                notices.notify(
+                    f"Building the {self.title} bridge. This happens once, and takes about 10 s."
+                )
                 partial = library.with_suffix(".partial")
                 self._build(cxx, Path(folder), partial)
                 partial.replace(library)
