@@ -15,13 +15,8 @@ from workbench.tasks import Task
 from workbench.tasks.backend import Backend, Subject
 from workbench.tasks.stored import check
 
-ALL: tuple[Backend, ...] = (
-    AutoTvm(),
-    Ansor(),
-    MetaSchedule(),
-    Recorded(),
-    Cuda(),
-)  # An engine's first is its usual.
+# An engine's first is its usual.
+ALL: tuple[Backend, ...] = (AutoTvm(), Ansor(), MetaSchedule(), Recorded(), Cuda())
 DEFAULT = ALL[0]
 BY_KIND = {backend.kind: backend for backend in ALL}
 BY_TUNER = {tuner: backend for backend in reversed(ALL) for tuner in backend.tuners}

@@ -14,7 +14,7 @@ from workbench.kernels import Kernel, Launch
 from workbench.kernels.accesses import Access, Behaviour
 from workbench.runs import explanations, metrics
 from workbench.runs.trial import Trial
-from workbench.space import Config, Knob
+from workbench.space import Config, Knob, Space
 from workbench.space.region import dials
 from workbench.targets import presets, specs
 from workbench.targets.architectures import WARP, architecture
@@ -143,22 +143,14 @@ def verdict(task: Task, kernel: Kernel, trial: Trial | None = None) -> Verdict |
     measured = ""
     if trial and trial.counters:
         bound, use = counted_bound(trial.counters, launch.blocks, card.multiprocessors)
-        subject = (
-            "no unit is in use for more than"
-            if bound in (LATENCY, FEW_BLOCKS)
-            else "that is in use for"
-        )
+        is_idle = bound in (LATENCY, FEW_BLOCKS)
+        subject = "no unit is in use for more than" if is_idle else "that is in use for"
         measured = f"{subject} {use:.0%} of the time; "
-    scope = {MEMORY: "global", SHARED: "shared"}.get(bound)
+    scope, trouble = {MEMORY: "global", SHARED: "shared"}.get(bound), bound
     worst = next((one for one in behaviour.accesses.grouped() if one.scope == scope), None)
     evidence = measured + _evidence(bound, worst, behaviour, launch, card)
-    trouble = (
-        bound
-        if not (worst and worst.is_wasteful)
-        else "conflicts"
-        if bound == SHARED
-        else "scattered"
-    )
+    if worst and worst.is_wasteful:
+        trouble = "conflicts" if bound == SHARED else "scattered"
     advice = next(_turns(task, kernel.config, trouble), (None, None))
     return Verdict(bound, evidence, bool(measured), *advice)
 
@@ -205,30 +197,32 @@ def _evidence(
     )
 
 
+def _dials_like(space: Space, pattern: str) -> Iterator[tuple[str, Knob, int | None]]:
+    """The options and the inner factors that a remedy means."""
+    known = dials(space)
+    threads = [name for name in known if name.endswith(".thread")]
+    for name, (place, level) in known.items():
+        knob = space.knobs[place]
+        if pattern == "sum":
+            fits = knob.reduces and level == len(knob.parts) - 1
+        elif pattern == "last thread":
+            fits = name in threads[-1:]
+        else:
+            fits = not knob.reduces and bool(re.search(pattern, name))
+        if fits and (level or knob.kind == "option"):
+            yield name, knob, level
+
+
 def _turns(task: Task, config: Config, trouble: str) -> Iterator[tuple[str, Config]]:
     """In words, and as configs. A turn that the space or the template rules out is passed over."""
     space, template = task.space, task.our_template
     if not config or space.is_sampled:
         return
-    values, known = dict(space.closest(config)), dials(space)
-    threads = [name for name in known if name.endswith(".thread")]
+    values = dict(space.closest(config))
     for pattern, step in _REMEDIES[trouble]:
         fitting = []
-        for name, (place, level) in known.items():
-            knob = space.knobs[place]
-            if pattern == "sum":
-                fits = knob.reduces and level == len(knob.parts) - 1
-            else:
-                fits = (
-                    name in threads[-1:]
-                    if pattern == "last thread"
-                    else not knob.reduces and bool(re.search(pattern, name))
-                )
-            if (
-                fits
-                and (level or knob.kind == "option")
-                and (turn := turned(knob, level, values[knob.name], step))
-            ):
+        for name, knob, level in _dials_like(space, pattern):
+            if turn := turned(knob, level, values[knob.name], step):
                 fitting.append((step * turn[0], name, turn[1], values | {knob.name: turn[2]}))
         for _, name, shown, changed in sorted(fitting, key=lambda one: one[0]):
             if changed in space and not (template and template.objection(changed)):

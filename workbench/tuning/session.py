@@ -44,9 +44,7 @@ def start(tasks: Sequence[Task], **given: Any) -> Run:
     if regions[0].needs_figures and not tasks[0].target.is_gpu:
         raise InputError("within", "figures such as threads are a GPU kernel's")
     if (predicate := regions[0].rule.predicate) and built_in(options.tuner):
-        user_code.pack(
-            predicate, "within", "it"
-        )  # It says what cannot be sent, before a run is made.
+        user_code.pack(predicate, "within", "it")  # It raises here, before a run is made.
     writing = new_run(tasks, options, devices, **bookkeeping.narrowing(regions[0]))
     is_warm = options.starts_warm and not tasks[0].is_recorded  # It would know the answer.
     return Session(writing, described, regions, devices, is_warm).begin()

@@ -148,8 +148,7 @@ class Launcher:
         self.remark(
             f"{error} You can still run a survey, turn knobs and read kernels, tune for this CPU, "
             f"tune a recorded space, or play a run that was recorded on an {device}. "
-            "For another machine's GPU, "
-            'choose the target "Remote device…".'
+            'For another machine\'s GPU, choose the target "Remote device…".'
         )
         parts.set_visible(self._replay, True)
 

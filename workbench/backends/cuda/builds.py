@@ -27,9 +27,7 @@ class Plan(msgspec.Struct):
     """What a runner needs. An argument is an array's place, or a scalar's bytes."""
 
     example: str
-    launches: list[
-        tuple[str, list[int], list[int | str], bool]
-    ]  # A name, sizes, those, and `once`.
+    launches: list[tuple[str, list[int], list[int | str], bool]]  # Name, sizes, arguments, once.
 
 
 @lru_cache(maxsize=4)
