@@ -44,7 +44,7 @@ def tuned(tmp_path_factory):
 
 
 def lowered(task, steps):
-    schedule, tensors = states.instantiate(task.for_engine(), {"payload": steps})
+    schedule, tensors = states.instantiate(task.for_engine(), wb.Config({}, payload=steps))
     return tvm.lower(schedule, tensors).script()
 
 

@@ -13,7 +13,7 @@ from support import PATIENCE, until
 import workbench as wb
 from workbench import cli
 from workbench.charts import report
-from workbench.runs import columns, summary
+from workbench.runs import columns, metrics, summary
 from workbench.widgets import parts
 from workbench.widgets.run_view import RunView
 
@@ -225,4 +225,8 @@ def test_a_dataframe_has_the_columns_that_conditions_name(recorded):
     table, best = recorded.to_dataframe(), recorded.best
     for name, column in columns.frame(recorded, best.task).columns.items():
         value = column.values[list(recorded.select(task=best.task)).index(best)]
-        assert table[name][best.number] == (column.levels[int(value)] if column.levels else value)
+        wanted = column.levels[int(value)] if column.levels else value
+        if column.metric in metrics.ESTIMATED:  # No trial here has those, so they are left out.
+            assert name not in table
+        else:
+            assert table[name][best.number] == wanted

@@ -243,6 +243,7 @@ def test_every_chart_and_the_report_take_any_run_and_keep_text_as_text(direct, c
     task = dataclasses.replace(direct, name=HOSTILE, space=wb.Space(knobs), custom=True)
     run = made_up(task, lambda _: outcome, count, device=HOSTILE)
     not_of_a_run = {"occupancy", "roofline", "tiling", "bench", "sweep", "convergence"}
+    not_of_a_run.add("landscape")  # Only of a recorded space's.
     for name in set(wb.charts.__all__) - not_of_a_run:
         shown = getattr(wb.charts, name)(run).to_dict()
         assert "&lt;img src=x" in shown["layout"]["title"]["text"]
@@ -313,7 +314,7 @@ def test_early_source_is_the_source_even_where_kernels_are_reused():
     for index, copies in ((0, 1), (77, 2)):
         early = []
         kernel = kernel_reader.read(task, task.space[index], False, early.append)
-        sources = [part["text"] for part in early if part.get("language") == "cuda"]
+        sources = [part.texts["cuda"] for part in early if "cuda" in part.texts]
         assert sources == [kernel.source] * copies
     assert kernel_reader.compiles_alike(task, kernel, kernel.readable)
     assert not kernel_reader.compiles_alike(task, kernel, kernel.source.replace(" + 1)", " + 2)"))
