@@ -279,7 +279,7 @@ def test_an_engines_methods_are_documented():
     listed = re.findall(
         r"`(\w+)`", " ".join(first_cells(section("architecture.md", "Adding an engine")))
     )
-    assert sorted(listed) == sorted(name for name in vars(Engine) if name[0] != "_")
+    assert sorted(listed) == sorted(["extract", *(name for name in vars(Engine) if name[0] != "_")])
 
 
 def texts_in(node):

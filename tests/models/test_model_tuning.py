@@ -107,9 +107,7 @@ def test_a_later_run_starts_warm_from_the_same_layer(tasks, tuned, runs_folder):
     shutil.copytree(tuned.folder, runs_folder / "earlier")
     task = tasks.layers[1].tasks[0]
     nearest = experience.gather([task], tuned.device)[0]
-    assert set(nearest["indices"]) == {
-        t.config.index for t in tuned.select(task=task.label) if t.ok
-    }
+    assert set(nearest.indices) == {t.config.index for t in tuned.select(task=task.label) if t.ok}
 
 
 def test_the_estimate_and_the_log_take_only_layers_that_got_faster(tasks):
@@ -123,7 +121,7 @@ def test_the_estimate_and_the_log_take_only_layers_that_got_faster(tasks):
     assert summary.headline(run)[0] == "estimated 7.5 ms in the tunable layers"
     writing.record(events.built("untuned", timed(12e-3), "ONNX Runtime"))
     assert summary.headline(run)[0] == "estimated model time 9.5 ms"
-    assert progress_data.collect(run).best.y == [10, 9.5, 9.5]
+    assert progress_data.collect(run).best.y == [10_000, 9_500, 9_500]
     assert stock_choices(run) == winners(run) == {1: (twice.name, 2), 0: (first.name, 3)}
     assert run.history.leader.task is twice  # It saves the most, though it is the slowest.
 

@@ -65,7 +65,7 @@ def test_a_space_is_recorded_by_one_command_and_tuned_from_its_file(tmp_path):
     task = wb.recorded_space(file)
     assert [config["tile_y"][-1] for config in task.space] == [1, 2, 4]
     assert task.tune().wait().best.seconds == task.optimum
-    assert b"(recorded)" in command("tune", str(file), "--trials", "2").stdout
+    assert b"times recorded on" in command("tune", str(file), "--trials", "2").stderr
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from support import CASE_B, stock_choice, until
 
 import workbench as wb
 from workbench.cuda import compiler
-from workbench.runs import failures, summary
+from workbench.runs import failures, metrics, summary
 from workbench.space.region import Region
 
 WITHIN = {"tile_oc.inner": wb.between(4, 8), "tile_ic": [-1, 2], "unroll_kw": True}
@@ -33,8 +33,8 @@ def test_a_survey_has_the_compilers_figures_and_no_times(cuda_task):
     valid = [trial for trial in run.trials if not trial.failed]
     for trial in valid[:3]:
         launch = trial.kernel.main_launch
-        assert trial.figures == {name: getattr(launch, name) for name in trial.figures}
-        assert len(trial.figures) == 5
+        compiled = {one.name: getattr(launch, one.name) for one in metrics.COMPILED}
+        assert trial.figures == compiled | trial.kernel.behaviour().figures
         assert trial.occupancy == launch.occupancy is not None
     commonest = failures.breakdown(run.trials)[0]
     assert commonest.reason.endswith("threads per block; this GPU allows 1,024")
@@ -100,7 +100,7 @@ def test_tuning_stays_within_a_region_and_stock_tvm_reads_its_log(conv_task, tun
     [
         ({"tile_oc.iner": 4}, "Did you mean tile_oc.inner"),
         ({"tile_oc.inner": 5}, "no choice of tile_oc.* it takes 1, 2, 4, 8, 16$"),
-        ("tile_oc", "needs a dict"),
+        ("tile_oc", "is no condition"),
     ],
 )
 def test_a_region_that_makes_no_sense_is_refused(conv_task, within, words):

@@ -176,7 +176,7 @@ class Behaviour:
         ):
             if (cost := self.accesses.total(scope)).fewest:
                 found[excess] = round(100 * (cost.units / cost.fewest - 1))
-                found |= {unit: round(cost.units)} if self.is_counted else {}
+                found |= {unit: round(cost.units + cost.arrivals)} if self.is_counted else {}
         return found
 
 
@@ -224,7 +224,7 @@ class _Observer:
             )
         site.scope, cost, moment, more = self._known[key][:4]
         if more and (store := self.sites.get((step, "store"))):
-            store.cost = store.cost.plus(Cost(units=more, fewest=more))
+            store.cost = store.cost.plus(Cost(arrivals=more))
         site.cost, site.seen = site.cost.plus(cost), site.seen + 1
         if moment and len(site.moments) < _MOMENTS:
             moved = [None if at is None else at + address.offset - rest for at in moment.addresses]

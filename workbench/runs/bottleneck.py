@@ -82,13 +82,13 @@ def cycles(task: Task, launch: Launch, behaviour: Behaviour, card: specs.Spec) -
         task.flop / roof.peak * clock * card.multiprocessors if roof and task.on_tensor_cores else 0
     )
     moved = sum(task.op.tensor_bytes.values()) if task.op else task.moved_bytes or 0
-    sectors = behaviour.accesses.total("global").units
+    sectors, shared = behaviour.accesses.total("global").units, behaviour.accesses.total("shared")
     warps = launch.blocks * math.ceil(launch.threads / WARP)
     waves = math.ceil(turns / max(launch.occupancy.blocks if launch.occupancy else 1, 1))
     alone = executed.total() / warps * _CYCLES_AN_INSTRUCTION + behaviour.waits * _CYCLES_A_WAIT
     return {
         MEMORY: max(moved / card.bytes_per_second * clock, sectors * share / _SECTORS_A_CYCLE),
-        SHARED: behaviour.accesses.total("shared").units * share,
+        SHARED: (shared.units + shared.arrivals) * share,
         ARITHMETIC: share
         * max(executed.total() / _ISSUES_A_CYCLE, executed["FFMA"] * WARP / lanes, tensors),
         LATENCY: waves * alone + _CYCLES_TO_START,

@@ -55,7 +55,7 @@ def _clauses(text: str) -> list[ast.expr]:
         whole = ast.parse(text.strip(), mode="eval").body if len(text) <= _LONGEST else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         whole = None
-    if whole is None:
+    if not isinstance(whole, ast.Compare | ast.BoolOp | ast.UnaryOp):
         raise InputError("within", f"{wording.quoted(text)} is no condition; write one {_EXAMPLE}")
     is_several = isinstance(whole, ast.BoolOp) and isinstance(whole.op, ast.And)
     return whole.values if is_several and isinstance(whole, ast.BoolOp) else [whole]
