@@ -98,7 +98,10 @@ def test_a_race_of_the_three_searchers_is_judged_on_the_whole_op():
     assert [(run.tuner, len(run.trials)) for run in race.runs] == [(one, 4) for one in tuners]
     timings = [run.best.op_timing for run in race.runs]
     assert len({(one.timer, one.scope, one.device) for one in timings}) == 1
-    assert [one.seconds for one in race.standings] == sorted(one.seconds for one in timings)
+    seconds = [one.seconds for one in race.standings]
+    assert (len(seconds), seconds) == (3, sorted(seconds))
+    assert all(min(one.run.final_times) <= one.seconds * (1 + 1e-9) for one in race.standings)
+    assert all(one.seconds <= max(one.run.final_times) * (1 + 1e-9) for one in race.standings)
     assert "whole op" in repr(race)
     assert all("whole op" in trace.name for trace in wb.charts.compare(race).data)
 

@@ -110,7 +110,7 @@ def test_a_reason_and_its_column_give_the_same_shared_memory(target):
         outcome = compiled(task, config)
         if found := re.match(r"(at least )?([\d,]+) bytes of shared", outcome.reason or ""):
             assert int(found[2].replace(",", "")) == outcome.footprint["shared_bytes"]
-            assert bool(found[1]) == outcome["screened"]
+            assert bool(found[1]) == outcome.screened
             said.add(found[1])
         if len(said) == 2:
             break

@@ -10,6 +10,7 @@ from support import alive, python, start_python, until
 import workbench as wb
 from workbench.engine import client, seats
 from workbench.engine.interpreters import RELAY
+from workbench.engine.messages import Tried
 from workbench.runs import reader
 
 TUNING = """
@@ -182,7 +183,7 @@ def test_trials_sent_before_the_time_was_seen_to_be_up_are_kept(conv_task, monke
     take, sent = Session._on_event, []
 
     def take_late(session, event):
-        if event["kind"] == "trial":
+        if isinstance(event, Tried) and event.index is not None:
             sent.append(event)
             if len(sent) == 1:  # This process falls behind, until the budget is spent.
                 until(session._driver._channel.waiting)

@@ -133,9 +133,9 @@ def test_a_cuda_export_made_with_no_gpu_holds_the_tuned_machine_code(tmp_path, n
     built = written(task, tmp_path)
     names = [line.split("(")[0] for line in readme.signatures(built.calls)]
     assert names == ["transpose", "transpose1", "fused_conv2d_transpose_add", "transpose2"]
-    launched = {one["name"]: one for one in built.cuda["launches"]}[f"{names[2]}_kernel"]
+    launched = {one.name: one for one in built.cuda["launches"]}[f"{names[2]}_kernel"]
     tuned = task.kernel(valid_config(task)).launches[0]
-    assert (*launched["grid"], *launched["block"]) == (*tuned.grid, *tuned.block)
+    assert (*launched.grid, *launched.block) == (*tuned.grid, *tuned.block)
     binary = (tmp_path / "library.so").read_bytes()
     assert b"cubin" in binary
     assert b"__global__" not in binary

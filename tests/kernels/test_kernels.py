@@ -147,7 +147,7 @@ def test_a_tvm_that_builds_cuda_by_itself_gives_the_same_figures(direct):
             text = "// their own\\n" + source(kernels.functions.items())
             return module(kernels, text, "cu", text)
 
-        kernel = kernel_texts.read_kernel({direct.for_engine()!r}, None, True)
-        print(kernel["texts"]["cuda"].splitlines()[0], kernel["launches"][0]["registers"])
+        kernel = kernel_texts.read_kernel({direct.for_engine()!r}, None, True, None)
+        print(kernel.source.splitlines()[0], kernel.launches[0].registers)
     """)
     assert out == f"// their own {direct.kernel().launches[0].registers}\n"

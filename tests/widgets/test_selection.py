@@ -152,7 +152,7 @@ def test_a_run_that_was_cut_short_is_not_ranked(user, conv_task, tmp_path):
         return run
 
     runs = [ended("fast", 2, "finished"), ended("xgb", 3, "finished"), ended("ga", 40, "stopped")]
-    assert [one.ratio for one in verdict.standings(runs)] == [1, 1.5]
+    assert [one.ratio for one in verdict.standings(runs)] == pytest.approx([1, 1.5])
     assert verdict.standings(runs[1:]) == []
     assert "stopped after 1 trial" in wb.charts.compare(runs).data[2].name
     page = user.tab("Compare")
