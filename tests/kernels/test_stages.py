@@ -1,5 +1,6 @@
 """What became of each tensor, held against what TVM allocates, and the picture of it."""
 
+import dataclasses
 import itertools
 import re
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 
 def by_name(schedule):
-    return {one["name"]: one for one in stages.read(schedule)}
+    return {one.name: dataclasses.asdict(one) for one in stages.read(schedule)}
 
 
 def test_a_stage_is_stored_inlined_or_attached_as_its_schedule_says():
@@ -38,8 +39,8 @@ def test_a_stage_is_stored_inlined_or_attached_as_its_schedule_says():
     found = by_name(schedule)
     assert (found["products"]["place"], found["products"]["bytes"]) == ("inlined", 0)
     assert found["products"]["whole_bytes"] == 8 * whole
-    assert found["products"]["reads"] == ["windows", "weight"]
-    assert found["out"]["reads"] == ["products"]
+    assert found["products"]["reads"] == ("windows", "weight")
+    assert found["out"]["reads"] == ("products",)
     assert (found["windows"]["at"], found["windows"]["bytes"]) == (("out", "y"), whole // 8)
 
 
