@@ -91,7 +91,7 @@ def test_cuda_schedules_are_read_and_turned_with_no_gpu(lab, expect):
     lab.press("A random schedule")
     expect(root.locator(".wb-side h4")).to_contain_text("Config")
     lab.tab("Kernel")
-    expect(lab.source()).to_contain_text("__shared__")
+    expect(lab.source()).to_contain_text("_shared[")
     expect(root.locator(".wb-side")).to_contain_text("registers")
     lab.look("relax-cuda")
     lab.press("Schedule")

@@ -100,7 +100,7 @@ def test_a_recorded_space_is_tuned_in_a_click_and_a_searcher_races_on_it(lab, ex
     page = lab.page
     expect(page.locator(".wb-offer")).to_be_visible()
     lab.look("opening", ".wb-root")
-    lab.press("Tune a recorded H100")
+    lab.press("Try a recorded H100")
     until(lambda: lab.python("print(panel.run and panel.run.state)") == "finished")
     assert lab.python("print(len(panel.run.trials))") == "200"
     expect(page.locator(".wb-root")).to_contain_text("H100 80GB HBM3 (recorded)")

@@ -56,7 +56,7 @@ class ProgressPage(Page):
         state, run = self.state, self.state.run
         words = _NO_TASK if untunable else _STUCK if state.stuck else _INVITATION
         is_offered = state.tune_recorded and not (state.tasks and state.tasks[0].is_recorded)
-        offer = tag("p", _NO_GPU, controls.button("Tune a recorded H100", "tune"), cls="wb-offer")
+        offer = tag("p", _NO_GPU, controls.button("Try a recorded H100", "tune"), cls="wb-offer")
         invitation = tag("p", words, _ASIDE if state.aside else None, cls="wb-empty")
         self._invitation.show(*() if run else (invitation, offer if is_offered else None))
         parts.set_visible(self._chart, run is not None)
