@@ -1,7 +1,10 @@
 import json
 import multiprocessing
 import signal
+import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -206,6 +209,26 @@ def test_a_pool_forked_during_a_run_does_not_keep_it_locked(conv_task):
         before = len(run.wait().trials)
         assert not reader.is_being_written(run.folder)
         assert len(run.resume(trials=1).wait().trials) == before + 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_a_worker_starts_does_not_hide_that_workers_end(monkeypatch):
+    client.engine(RELAY).about()
+    send, is_sending = socket.send_fds, threading.Event()
+
+    def slowly(*arguments):
+        is_sending.set()
+        time.sleep(0.3)
+        return send(*arguments)
+
+    monkeypatch.setattr(socket, "send_fds", slowly)
+    with ThreadPoolExecutor() as threads:
+        starting = threads.submit(client.Worker, RELAY)
+        is_sending.wait()
+        with multiprocessing.get_context("fork").Pool(1):
+            (worker := starting.result()).kill()
+            until(worker._channel.waiting, seconds=20)
+    worker.close()
 
 
 def test_workers_stand_still_while_a_cpu_kernel_is_timed():

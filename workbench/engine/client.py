@@ -81,7 +81,12 @@ class _Server:
         return interpreters.unusable(self.engine, launcher.why_not_started(self.python, self.log))
 
 
-_lock = threading.Lock()
+# Also held while this process has the far end of a socket. A fork of the user's would keep that
+# end open, and a worker's death would then never be seen.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _servers: dict[str, _Server] = {}
 _attached: socket.socket | None = None
 
@@ -121,11 +126,12 @@ def shared_file(engine: str, data: bytes, digest: str) -> str:
 
 
 def _request(engine: str, kind: bytes, *descriptors: int) -> socket.socket:
-    ours, theirs = socket.socketpair()
-    ours.setblocking(True)
-    # Should the server be gone, the caller finds out on reading from `ours`.
-    with theirs, contextlib.suppress(ConnectionError):
-        socket.send_fds(start(engine), [kind], [theirs.fileno(), *descriptors])
+    with _lock:
+        ours, theirs = socket.socketpair()
+        ours.setblocking(True)
+        # Should the server be gone, the caller finds out on reading from `ours`.
+        with theirs, contextlib.suppress(ConnectionError):
+            socket.send_fds(start(engine), [kind], [theirs.fileno(), *descriptors])
     return ours
 
 
@@ -142,13 +148,14 @@ class Worker:
 
     def __init__(self, engine: str, role: bytes = wire.FORK_WORKER) -> None:
         self._role, self._engine = role, engine
-        ours, theirs = socket.socketpair()
-        self._channel = wire.Channel(ours)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`.
         self._killed = False
         self._cause_of_death: WorkbenchError | None = None
-        with theirs:
-            self._lifeline = _request(engine, role, theirs.fileno(), self._log.fileno())
+        with _lock:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._lifeline = _request(engine, role, theirs.fileno(), self._log.fileno())
+        self._channel = wire.Channel(ours)
         self._server = _servers.get(engine)  # Should it die, another soon takes its place.
 
     def call(self, call: wire.Call, on_event: OnEvent = None) -> Any:
