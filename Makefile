@@ -36,6 +36,7 @@ $(VENV)/.installed: pyproject.toml requirements/run.txt requirements/cuda12.txt
 
 $(VENV)/.installed-for-tests: $(VENV)/.installed requirements/test.txt
 	$(INSTALL) --require-hashes -r requirements/test.txt
+	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/python -m pip install torch==2.13.0
 	touch $@
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.

@@ -2,6 +2,7 @@ import os
 import random
 import shutil
 import signal
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -50,6 +51,7 @@ def browser_path():
 INSTALLED_BY_MAKE = {
     "browser": ("Chromium on PATH", browser_path),
     "opencl": ("an OpenCL device, such as PoCL's", opencl.installed),
+    "pytorch": ("PyTorch and onnxscript", lambda: all(map(find_spec, ("torch", "onnxscript")))),
     "relax": ("the relax engine", lambda: interpreters.is_ready("relax")),
     "aarch64": (
         "qemu-user with g++-aarch64-linux-gnu",

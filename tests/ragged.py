@@ -82,3 +82,16 @@ def pinned(task, **values):
     ours = template(task)
     changed = (one | values for one in ours.suggestions)
     return task.space.config(next(one for one in changed if not ours.objection(one)))
+
+
+def fused_op(rng, kind, dtypes=("float32", "float16", "bfloat16")):
+    dtype = rng.choice(dtypes)
+    if kind != "attention":
+        shape = *rng.choice([(), (1,), (5,), (3, 7)]), rng.choice((*SIZES, 1024, 2056))
+        return wb.ops.OPS[kind](shape, dtype)
+    batch, heads, group = rng.choice([(1, 1, 1), (2, 1, 1), (1, 2, 3), (2, 1, 4)])
+    queries, keys = rng.choice([1, 1, 5, 40, 70]), rng.choice([1, 7, 64, 100, 290])
+    depth = rng.choice([32, 40, 64, 128, 20])
+    key, mask = (batch, heads, keys, depth), rng.choice(["none", "none", "keys", "pairs", "heads"])
+    query = batch, heads * group, queries, depth
+    return wb.ops.attention(query, key, key, dtype, rng.random() < 0.4, mask)

@@ -87,6 +87,7 @@ def _check_size(function: Function, tensors: Sequence[Any], target: Target) -> N
 
 def of_op(op: ops.Op, target: object) -> AnsorTask:
     resolved = fit.target_for(op, target)
+    fit.check_one_schedule(op, "Ansor")
     try:
         made = client.relay.ansor_task_of_op(op=ops.pack(op), target=resolved.tvm)
     except client.CancelledError:

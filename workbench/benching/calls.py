@@ -1,11 +1,13 @@
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from workbench import wording
-from workbench.benching import job
-from workbench.benching.job import BenchJob, Options, opened_runs
+from workbench.benching import saved
+from workbench.benching.job import BenchJob, Options
 from workbench.benching.results import Bench, Sweep
 from workbench.errors import InputError
+from workbench.models.extraction import extract, subject_of
 from workbench.ops import Op, fields
 from workbench.tasks import Task, fit
 
@@ -13,11 +15,13 @@ MOST_VALUES = 32
 
 
 def bench(
-    op: Op | Task,
+    op: Op | Task | Callable[..., Any],
     target: object = None,
     *,
+    args: Sequence[Any] | None = None,
+    reference: Callable[..., Any] | None = None,
     task: str | None = None,
-    runs: job.Source | Iterable[job.Source] | None = None,
+    runs: saved.Source | Iterable[saved.Source] | None = None,
     pytorch: bool = True,
     constant_weights: bool = True,
     gpus: Sequence[int] | None = None,
@@ -25,13 +29,19 @@ def bench(
 ) -> Bench:
     """Builds, checks and times each implementation of `op`, or only the one named `task`.
 
-    Tuned configs come from `runs`, by default the saved runs of this device.
+    Tuned configs come from `runs`, by default the saved runs of this device. `op` may also be a
+    function of your own, with `args` and `reference` as in `extract`.
     """
+    if not isinstance(op, Task) and subject_of(op) == "function":
+        (op,) = extract(op, target, args=args, reference=reference)
+    elif args is not None or reference is not None:
+        raise InputError("reference" if args is None else "args", "needs a function of your own")
     if isinstance(op, Task) and op.op:
         target, task, op = target or op.target, op.name, op.op
-    fit.check_op(op)
-    assert isinstance(op, Op)
-    opened = None if runs is None else opened_runs(runs)
+    if not (isinstance(op, Task) and op.function):
+        fit.check_op(op)
+    assert isinstance(op, Op | Task)
+    opened = None if runs is None else saved.opened_runs(runs)
     job = BenchJob([op], target, Options(task, opened, pytorch, constant_weights, gpus, cold_cache))
     job.run()
     return job.benches[0]
@@ -44,7 +54,7 @@ def sweep(
     target: object = None,
     *,
     task: str | None = None,
-    runs: job.Source | Iterable[job.Source] | None = None,
+    runs: saved.Source | Iterable[saved.Source] | None = None,
     pytorch: bool = True,
     constant_weights: bool = True,
     gpus: Sequence[int] | None = None,
@@ -53,7 +63,7 @@ def sweep(
     """A bench at each value of one of `op.sizes`, such as "batch" or "channels"."""
     fit.check_op(op)
     subjects = resized(op, field, values)
-    opened = None if runs is None else opened_runs(runs)
+    opened = None if runs is None else saved.opened_runs(runs)
     options = Options(task, opened, pytorch, constant_weights, gpus, cold_cache)
     job = BenchJob([*subjects.values()], target, options)
     job.run()

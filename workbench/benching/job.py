@@ -2,27 +2,25 @@
 
 import contextlib
 import dataclasses
-import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
-from pathlib import Path
 
-from workbench import notices, ops, wording
+from workbench import ops, wording
 from workbench.backends.autotvm import extraction
+from workbench.benching import saved
 from workbench.benching.results import PYTORCH, STOPPED, TUNED, UNTUNED, Bench, Row
-from workbench.engine import client, pytorch
+from workbench.engine import client, interpreters, pytorch
 from workbench.engine.interpreters import RELAY
 from workbench.engine.measurer import Measurer
 from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome, State
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.job import Job
 from workbench.ops.layer import Layer
 from workbench.ops.windowed import Windowed
-from workbench.runs import Run, Trial, reader
-from workbench.runs.history import fastest
+from workbench.runs import Run
 from workbench.space import Config
 from workbench.targets import host
 from workbench.targets.device import Device
@@ -42,13 +40,14 @@ class Options:
 class BenchJob(Job):
     """`run` blocks. Another thread may read `benches` meanwhile, or call `stop`."""
 
-    def __init__(self, subjects: Sequence[ops.Op], target: object, options: Options) -> None:
+    def __init__(self, subjects: Sequence[ops.Op | Task], target: object, options: Options) -> None:
         super().__init__()
         self.benches: list[Bench] = []
         self._subjects, self._target, self._options = subjects, target, options
         self._scope = client.Scope()
         self._closing = contextlib.ExitStack()
         self._lock = threading.Lock()
+        self._measurers: dict[str, Measurer] = {}  # By engine.
         self._pending: dict[Future[Outcome], tuple[Bench, int]] = {}
         self.begin(self._cancel)
         self.say("Asking TVM for its implementations")
@@ -73,28 +72,32 @@ class BenchJob(Job):
 
     def _measure(self) -> None:
         options = self._options
-        targets = [fit.target_for(op, self._target) for op in self._subjects]
-        for op, target in zip(self._subjects, targets, strict=True):
-            device = fit.devices_for(op, target, options.gpus, options.cold_cache)[0]
+        benches = []
+        for subject in self._subjects:
+            if isinstance(subject, Task):
+                target, device = (
+                    subject.target,
+                    subject.devices(options.gpus, options.cold_cache)[0],
+                )
+            else:
+                target = fit.target_for(subject, self._target)
+                device = fit.devices_for(subject, target, options.gpus, options.cold_cache)[0]
+            known = device.name, options.constant_weights, options.cold_cache
+            benches.append(Bench(subject, target, *known))
         if device.kind == "cuda":
             client.relay.prepare_cuda()
         with_peer = (
             options.pytorch
+            and not isinstance(subject, Task)
             and pytorch.installed()
             and device.kind != "opencl"
             and not device.remote
         )
-        with self._opening():
-            measurer = Measurer([device], host.cores(), engine=RELAY)
-            self._closing.callback(measurer.close)
+        self._device = device
         # On a CPU, its import would disturb the timing of TVM's kernels.
         peer = self._start_peer(device) if with_peer and device.kind == "cuda" else None
-        benches = [
-            Bench(op, target, device.name, options.constant_weights, options.cold_cache)
-            for op, target in zip(self._subjects, targets, strict=True)
-        ]
         for bench, chosen in zip(benches, self._choose(benches), strict=True):
-            self._submit(bench, chosen, measurer)
+            self._submit(bench, chosen)
             bench.rows += [Row("PyTorch", PYTORCH, bench.op.flop)] * with_peer
         self.benches = benches
         self.say("Building, checking and timing")
@@ -118,44 +121,75 @@ class BenchJob(Job):
             return self._closing.enter_context(contextlib.closing(pytorch.PyTorch(device)))
 
     def _choose(self, benches: Sequence[Bench]) -> list[list[Implementation]]:
-        listed = [extraction.implementations(bench.op, bench.target) for bench in benches]
+        listed = [
+            [Implementation(one.op.name, True, one.op)]
+            if isinstance(one.op, Task)
+            else extraction.implementations(one.op, one.target)
+            for one in benches
+        ]
         names = dict.fromkeys(one.name for found in listed for one in found)
         if (wanted := self._options.task) is not None and wanted not in names:
             raise InputError("task", wording.unknown("implementation", wanted, names))
         return [[one for one in found if wanted in (None, one.name)] for found in listed]
 
-    def _submit(self, bench: Bench, chosen: list[Implementation], measurer: Measurer) -> None:
-        op, packed = bench.op, ops.pack(bench.op)
-        shared: TaskSpec = {"flop": op.flop, "constant_weights": bench.constant_weights}
+    def _add(
+        self, bench: Bench, row: Row, task: TaskSpec, config: Config | None, engine: str = RELAY
+    ) -> None:
+        packed = ops.pack(bench.op) if isinstance(bench.op, ops.Op) else None
+        task = task | {"flop": bench.op.flop or 1, "constant_weights": bench.constant_weights}
+        with self._opening():
+            if engine not in self._measurers:
+                self._measurers[engine] = Measurer([self._device], host.cores(), engine=engine)
+                self._closing.callback(self._measurers[engine].close)
+            future = self._measurers[engine].check(task, config, packed)
+        self._pending[future] = bench, len(bench.rows)
+        bench.rows.append(row)
 
-        def add(row: Row, task: TaskSpec, config: Config | None) -> None:
-            with self._opening():
-                future = measurer.check(task | shared, config, packed)
-            self._pending[future] = bench, len(bench.rows)
-            bench.rows.append(row)
+    def _add_tuned(self, bench: Bench, task: Task, best: saved.Best, picked: bool = False) -> None:
+        note = f"from {best.folder.name}" if best.folder else None
+        config = best.trial.config
+        row = Row(
+            task.name,
+            TUNED,
+            bench.op.flop,
+            picked=picked,
+            note=note,
+            run=best.folder,
+            config=config.index,
+        )
+        if task.engine == RELAY or interpreters.is_ready(task.engine):
+            self._add(bench, row, task.for_engine(), config, task.engine)
+        else:
+            bench.rows.append(dataclasses.replace(row, reason=f"needs the {task.engine} engine"))
 
-        tasks = [one.task for one in chosen if one.task]
-        tuned = best_trials(tasks, bench.device, self._options.runs)
-        leader = min(tuned, key=lambda task: tuned[task][0].seconds or 0, default=None)
+    def _submit(self, bench: Bench, chosen: list[Implementation]) -> None:
+        flop, tasks = bench.op.flop, [one.task for one in chosen if one.task]
+        runs = self._options.runs
+        runs = saved.on_disk(bench, tasks) if runs is None else runs
+        tuned = saved.best_trials(tasks, runs)
+        leader = min(tuned, key=lambda task: tuned[task].trial.seconds or 0, default=None)
+        is_op = isinstance(bench.op, ops.Op)
         for one in sorted(chosen, key=lambda one: not one.applies):
             if not one.applies:
                 bench.rows.append(
-                    Row(one.name, UNTUNED, op.flop, False, one.default, reason=one.reason)
+                    Row(one.name, UNTUNED, flop, False, one.default, reason=one.reason)
                 )
                 continue
-            note = one.task.note if one.task else "no knobs"
             whole: TaskSpec = {"name": one.name, "args": (), "target": bench.target.tvm}
-            row = Row(one.name, UNTUNED, op.flop, picked=one.default, note=note)
-            add(row, whole | {"implementation": one.in_relay}, None)
+            whole = whole | {"implementation": one.in_relay} if is_op else tasks[0].for_engine()
+            note = one.task.note if one.task else "no knobs"
+            self._add(
+                bench, Row(one.name, UNTUNED, flop, picked=one.default, note=note), whole, None
+            )
             if one.task and one.task in tuned:
-                trial, folder = tuned[one.task]
-                note = f"from {folder.name}" if folder else None
-                row = Row(one.name, TUNED, op.flop, picked=one.task is leader, note=note)
-                row = dataclasses.replace(row, run=folder, config=trial.config.index)
-                add(row, one.task.for_engine(), trial.config)
+                self._add_tuned(bench, one.task, tuned[one.task], is_op and one.task is leader)
+        if self._options.task is None:
+            for task, best in saved.of_other_backends(bench, runs).items():
+                self._add_tuned(bench, task, best)
 
     def _time_peer(self, peer: pytorch.PyTorch) -> None:
         for bench in self.benches:
+            assert isinstance(bench.op, ops.Op)
             outcome = peer.time(bench.op)
             if self._scope.cancelled:
                 return
@@ -165,6 +199,7 @@ class BenchJob(Job):
 
 def _peer_note(bench: Bench, version: str) -> str:
     op, parts = bench.op, [version]
+    assert isinstance(op, ops.Op)
     if bench.target.kind == "cuda":
         parts += ["cuDNN"] if isinstance(op, Windowed) else ["cuBLAS"] * isinstance(op, Layer)
         if op.dtype == "float32":
@@ -181,49 +216,3 @@ def _filled(row: Row, outcome: Outcome) -> Row:
     reason = outcome.reason if plain else f"{outcome.state.label}: {outcome.reason}"
     verified = False if outcome.state is State.WRONG else None
     return dataclasses.replace(row, reason=reason, verified=verified)
-
-
-# Finds the configs that earlier runs tuned.
-
-Source = Run | str | os.PathLike[str]
-
-_LOOKED_AT, _OPENED = 200, 10
-
-
-def _workload(task: Task) -> object:
-    """What TVM matches a record by."""
-    return task.name, task.args, task.target.kind
-
-
-def _on_disk(tasks: Sequence[Task], device: str) -> list[Run]:
-    wanted, found = set(map(_workload, tasks)), []
-    for folder in reader.saved_folders()[:_LOOKED_AT]:
-        # Damage is for whoever opens that run to hear of.
-        with contextlib.suppress(WorkbenchError), notices.muted():
-            header = reader.read_header(folder)
-            if header.device == device and wanted & set(map(_workload, header.tasks)):
-                found.append(reader.open_run(folder))
-        if len(found) == _OPENED:
-            break
-    return found
-
-
-def opened_runs(sources: Source | Iterable[Source]) -> list[Run]:
-    several = [sources] if isinstance(sources, Run | str | os.PathLike) else sources
-    return [one if isinstance(one, Run) else reader.open_run(one) for one in several]
-
-
-def best_trials(
-    tasks: Sequence[Task], device: str, runs: Sequence[Run] | None
-) -> dict[Task, tuple[Trial, Path | None]]:
-    """Each task's fastest trial in `runs`, or by default in the saved runs of this device."""
-    runs = _on_disk(tasks, device) if runs is None else runs
-    found = {}
-    for task in tasks:
-        theirs = (
-            (fastest(t for t in run.trials if _workload(t.task) == _workload(task)), run.folder)
-            for run in runs
-        )
-        if leaders := [(trial, folder) for trial, folder in theirs if trial]:
-            found[task] = min(leaders, key=lambda leader: leader[0].seconds or 0)
-    return found

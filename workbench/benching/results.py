@@ -14,6 +14,7 @@ from workbench.markup import Html, tag
 from workbench.ops import Op
 from workbench.runs import tables
 from workbench.targets import Target
+from workbench.tasks import Task
 
 if TYPE_CHECKING:
     import pandas
@@ -90,7 +91,7 @@ class Row:
 class Bench(Sequence[Row]):
     """Each time is of the whole op, as `relay.build` makes it."""
 
-    op: Op
+    op: Op | Task  # A task is a function of the user's.
     target: Target
     device: str
     constant_weights: bool = True
@@ -118,7 +119,10 @@ class Bench(Sequence[Row]):
     def caption(self) -> str:
         weights = "constant weights" if self.constant_weights else "weights as inputs"
         cache = f", {wording.cache(self.cold_cache)}" * (self.target.kind == "cuda")
-        return f"{self.op} · the whole op, {weights} · measured on {self.device}{cache}"
+        what = f"{self.op} · the whole op, {weights}"
+        if isinstance(self.op, Task):
+            what = f"{self.op.function!r} · checked against {self.op.checked_against}"
+        return f"{what} · measured on {self.device}{cache}"
 
     @property
     def others(self) -> list[tuple[str, str]]:

@@ -121,7 +121,7 @@ def _overview(run: Run) -> Iterator[Html]:
     if run.model:
         yield join(*(tag("p", note) for note in run.model.notes))
         yield tag("h2", "Layers")
-        yield layer.table(run.model.layers)
+        yield layer.table(run.model.layers, run.model.rest)
 
 
 def _best(run: Run) -> Iterator[Html]:

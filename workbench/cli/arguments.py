@@ -33,7 +33,7 @@ from workbench.tuning import DEFAULT_SECONDS
 Parser = argparse.ArgumentParser
 Command = Callable[[argparse.Namespace], int]
 
-_OWN_OP = "one of these, FILE.onnx, or FILE.py:NAME for an op or a function of your own"
+_OWN_OP = "one of these, FILE.onnx, FILE.pt2, or FILE.py:NAME for an op or a function of your own"
 
 
 def _add_json(parser: Parser) -> None:
@@ -153,6 +153,8 @@ def _parser() -> shorthands.Grammar:
     _add_ops(add("bench", bench_command.bench), bench_command.add_flags, model=False)
     _add_ops(add("tune", run_commands.tune), _tune_flags)
     resuming = add("resume", run_commands.resume)
+    moved = "a model's file, if it has moved"
+    resuming.add_argument("--model", dest="model_file", metavar="FILE", help=moved)
     resuming.add_argument("run", metavar="RUN", help="its folder, or its name in the runs folder")
     resuming.add_argument("--trials", metavar="N", help="this many more")
     resuming.add_argument("--seconds", metavar="S", help="with neither, the rest of its budget")

@@ -12,43 +12,44 @@ from workbench.runs import Run, opener
 
 
 def export(options: argparse.Namespace) -> int:
-    """Write a run's best kernel as a library, with C++ and Python that call it."""
+    """Write a run's best kernel or its model as a library, with C++ and Python that call it."""
     from workbench import exporting
     from workbench.exporting import readme
 
     try:
-        made = exporting.write(_opened(options), options.out, options.overwrite)
+        made = exporting.write(
+            run := _opened(options), options.out, options.overwrite, options.model
+        )
     except InputError as error:
-        if error.field in ("out", "task", "compute"):
+        if error.field in ("out", "task", "compute", "model"):
             raise
         raise WorkbenchError(f"RUN: {error.problem}") from None
-    chosen = made.choice
-    task, config = chosen.trial.task, None if chosen.config is None else chosen.config.index
+    chosen, target = made.choice, run.tasks[0].target
     if options.json:
-        found: dict[str, Any] = {
-            "out": str(made.folder),
-            "files": made.files,
-            "task": task.name,
-            "config": config,
-        }
-        found |= {"tuned": not chosen.loss, "checked": not chosen.unchecked}
-        if made.library:
+        found: dict[str, Any] = {"out": str(made.folder), "files": made.files}
+        if chosen:
+            config = None if chosen.config is None else chosen.config.index
+            found |= {"task": chosen.trial.task.name, "config": config, "tuned": not chosen.loss}
+        if chosen and made.library:
             found |= {
                 "entry": made.library.entry,
                 "functions": readme.signatures(made.library.calls),
             }
-        common.print_json(found)
+        common.print_json(found | {"checked": not made.unchecked})
+        return 0
+    if chosen and not chosen.loss:
+        which = "a config, not checked," if made.unchecked else "the best config"
+        what = f"{which} of {wording.printable(chosen.trial.task.name)}"
     else:
-        which = "a config, not checked," if chosen.unchecked else "the best config"
-        what = f"{which} of {wording.printable(task.name)}"
-        if chosen.loss:
-            what = "the untuned op" + ", not checked" * bool(chosen.unchecked)
-        print(f"Exported {what}: {', '.join(made.files)}")
-        command = f"make -C {shlex.quote(str(made.folder))}"
-        if not task.target.is_native:
-            command = "run `make TVM_DIR=/path/to/tvm` in its folder, on that machine"
-        if made.library:
-            print(f"To build, run and check it: {command}")
+        what = ("the untuned op" if chosen else "the model") + ", not checked" * bool(
+            made.unchecked
+        )
+    print(f"Exported {what}: {', '.join(made.files)}")
+    command = f"make -C {shlex.quote(str(made.folder))}"
+    if not target.is_native:
+        command = "run `make TVM_DIR=/path/to/tvm` in its folder, on that machine"
+    if made.library:
+        print(f"To build, run and check it: {command}")
     return 0
 
 
@@ -65,5 +66,6 @@ def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
     parser.add_argument("--task", help="of a log with several: its place or its label")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
     parser.add_argument("--overwrite", action="store_true", help="replace files of the same names")
+    parser.add_argument("--model", metavar="FILE", help="a model's file, if it has moved")
     functions.add_compute(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON document")

@@ -1,9 +1,10 @@
-"""An ONNX file in the place of OP."""
+"""A model's file in the place of OP."""
 
 import argparse
 import contextlib
 import os
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from workbench import notices, ops, wording
@@ -16,11 +17,12 @@ from workbench.runs.model_result import ModelResult
 from workbench.tasks.devices import devices_of
 
 NAME = "model"
-HELP = "A whole model, from an ONNX file. The word model can be left out."
+HELP = "A whole model, from an ONNX or .pt2 file. The word model can be left out."
 
 
 def is_file(word: str) -> bool:
-    return word not in (*ops.OPS, NAME) and (".onnx" in word.lower() or os.path.exists(word))
+    is_named_so = ".onnx" in word.lower() or word.lower().endswith(".pt2")
+    return word not in (*ops.OPS, NAME) and (is_named_so or os.path.exists(word))
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -57,8 +59,8 @@ def measure_if_possible(tasks: ModelTasks) -> None:
         tasks.measure()
 
 
-def rows(layers: list[Layer]) -> list[tuple[str, ...]]:
-    columns = layer.columns(layers)
+def rows(layers: list[Layer], rest: Sequence[layer.Rest] = ()) -> list[tuple[str, ...]]:
+    columns = layer.columns(layers, rest)
     return [tuple(columns), *zip(*columns.values(), strict=True)]
 
 
@@ -79,4 +81,5 @@ def result_document(model: ModelResult) -> dict[str, Any]:
 
     names = ("name", "shapes", "before", "after", "estimated_seconds", "verified", "reference")
     found = {name: getattr(model, name) for name in (*names, "notes")}
-    return found | {"layers": list(map(tuned, model.layers))}
+    rest = [one._asdict() for one in model.rest]
+    return found | {"layers": list(map(tuned, model.layers)), "rest": rest}

@@ -114,9 +114,9 @@ def resume(options: argparse.Namespace) -> int:
         if run.tasks[0].lacks_reference:
             raise InputError("reference", "this run is checked against one; name it again")
         gpus, on = common.chosen_gpus(options), devices.remote(options, run.tasks[0].target.tvm)
-        if resumption.obstacle(run) is None:
+        if resumption.obstacle(run, bool(options.model_file)) is None:
             common.ensure(engine)
-        run = resumption.resume(run, gpus=gpus, on=on, **more)
+        run = resumption.resume(run, gpus=gpus, on=on, model=options.model_file, **more)
     except InputError as error:
         about_run = error.field in ("run", "path", "on", "target")
         raise (InputError("resume", error.problem) if about_run else error) from None
@@ -135,7 +135,7 @@ def _finish(run: Run, options: argparse.Namespace) -> int:
     else:
         print(summary.status(run))
         if run.model:
-            common.print_table(models.rows(run.model.layers))
+            common.print_table(models.rows(run.model.layers, run.model.rest))
             print(" · ".join(summary.headline(run)), *run.model.notes, sep="\n")
         elif run.best:
             print(" · ".join(summary.headline(run)))

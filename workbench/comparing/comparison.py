@@ -36,19 +36,32 @@ def compare(
     seeds: int | Sequence[int] = 1,
     gpus: Sequence[int] | None = None,
     out: reader.PathLike | None = None,
+    resume: reader.PathLike | None = None,
 ) -> Comparison:
     """Checks that several forms compute the same thing, and tunes them in turns. Returns at once.
 
     `forms` is a list, or a dict by name, of TE functions, templates, tasks or ops. One op alone
     means its AutoTVM templates against Ansor. `args` go to each function, and `reference` is a
     numpy function of the inputs. Each form gets `seeds` searches, each of `trials` (by default 64)
-    or `seconds`. A list of seeds names them.
+    or `seconds`. A list of seeds names them. `resume` is the folder of a stopped comparison of
+    these forms, which goes on with its own budget and seeds.
     """
     budget = Budget(seconds, DEFAULT_TRIALS if trials is seconds is None else trials)
     chosen = _seeds(seeds)
     listed = entries.read(forms, args, reference)
     resolved = entries.target_of(listed, target)
     devices = devices_of(resolved, gpus)
+    if resume is not None:
+        if not (trials is seconds is out is None and seeds == 1):
+            raise InputError("resume", "keeps its own budget, seeds and folder; leave those out")
+        record = Comparison.open(resume).record
+        _check_resumable(record)
+        if (names := [form.name for form in record.forms]) != [entry.name for entry in listed]:
+            raise InputError("forms", f"that comparison is of {', '.join(names)}")
+        if record.device != devices[0].name:
+            problem = f"its times are from the {record.device}, not the {devices[0].name}"
+            raise InputError("resume", problem)
+        return Comparison(record, Contest(record, listed, resolved, devices))
     first = listed[0].computes
     one_op = isinstance(first, Op) and all(entry.computes == first for entry in listed)
     record = Record(
@@ -61,8 +74,14 @@ def compare(
         subject=str(first) if one_op else None,
     )
     storage.save(record)
-    Contest(record, listed, resolved, devices)
-    return Comparison(record)
+    return Comparison(record, Contest(record, listed, resolved, devices))
+
+
+def _check_resumable(record: Record) -> None:
+    if record.job.busy or any(run.job.is_elsewhere for form in record.forms for run in form.runs):
+        raise InputError("resume", "this comparison is still going")
+    if record.state == "finished" or record.is_recording:
+        raise InputError("resume", "this comparison has finished")
 
 
 def _seeds(given: Any) -> list[int]:
@@ -80,8 +99,8 @@ def _seeds(given: Any) -> list[int]:
 class Comparison:
     """Forms of one computation, side by side. `print` it for the answers in words."""
 
-    def __init__(self, record: Record) -> None:
-        self.record, self.job = record, record.job
+    def __init__(self, record: Record, contest: Contest | None = None) -> None:
+        self.record, self.job, self._contest = record, record.job, contest
 
     @classmethod
     def open(cls, path: reader.PathLike, forms: Any = None) -> Comparison:
@@ -134,6 +153,15 @@ class Comparison:
     def stop(self) -> None:
         """Keeps the trials so far. Their budgets are unequal, so there is no verdict."""
         self.job.stop()
+
+    def resume(self) -> Comparison:
+        """Gives each form of a stopped comparison the rest of its budget. Returns at once."""
+        _check_resumable(self.record)
+        if self._contest is None:
+            how = f"wb.compare(forms, resume={str(self.folder)!r})"
+            raise InputError("resume", f"a saved comparison holds no code; go on with {how}")
+        self._contest.start()
+        return self
 
     def wait(self, timeout: float | None = None) -> Comparison:
         """Blocks until it has ended or `timeout` has passed. An interrupt stops it."""

@@ -1,15 +1,17 @@
 """Sees a comparison through: the checks, the turns at tuning, and the final timing."""
 
+import dataclasses
 import threading
 from collections.abc import Sequence
 
+from workbench.backends import own
 from workbench.comparing import agreement, storage
 from workbench.comparing.entries import Entry
 from workbench.comparing.form import Form, Text
 from workbench.comparing.record import Record
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
-from workbench.errors import StorageError, WorkbenchError
+from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.runs import Run
 from workbench.runs.header import Budget
 from workbench.targets import Target
@@ -34,6 +36,16 @@ def turns(budget: Budget) -> list[Budget]:
     ]
 
 
+def _left(rounds: Sequence[Budget], run: Run | None) -> Budget | None:
+    """What a search lacks at the end of these rounds. None where it has had them already."""
+    trials = sum(one.trials or 0 for one in rounds) - (len(run.trials) if run else 0)
+    seconds = sum(one.seconds or 0 for one in rounds) - (run.elapsed if run else 0)
+    last = rounds[-1]
+    if (last.trials and trials < 1) or (last.seconds and seconds < last.seconds / 10):
+        return None
+    return Budget(last.seconds and seconds, last.trials and trials)
+
+
 class Contest:
     """Starts at once, as the job of its record, and fills that in."""
 
@@ -43,12 +55,18 @@ class Contest:
         self._record, self._entries, self._target, self._devices = record, entries, target, devices
         numbered = target.is_gpu and not target.remote
         self._gpus = [one.ordinal for one in devices] if numbered else None
-        self._scope, self._lock = client.Scope(), threading.Lock()
+        self._lock = threading.Lock()
         self._tasks: dict[Form, list[Task]] = {}
         self._described: dict[Form, tuple[int, int]] = {}
         self._broken: set[Run] = set()
         self._at_work: Run | None = None
-        record.job.start(self._see_through, self._stop)
+        self.start()
+
+    def start(self) -> None:
+        """Or goes on, with what is left of each search's budget."""
+        self._scope = client.Scope()
+        self._record.state, self._record.problem = "running", None
+        self._record.job.start(self._see_through, self._stop)
 
     def _stop(self) -> None:
         with self._lock:
@@ -61,7 +79,7 @@ class Contest:
         try:
             try:
                 with self._scope.current():
-                    self._check()
+                    (self._take_up if record.checked else self._check)()
                     self._tune()
                 record.job.say("Timing the bests again")
                 self._time_again(record.tuned)
@@ -93,20 +111,36 @@ class Contest:
         record.forms, record.checked = forms, True
         storage.save(record)
 
+    def _take_up(self) -> None:
+        """A stored run holds no code, so it gets that of its form, which must be unchanged."""
+        for entry, form in zip(self._entries, self._record.forms, strict=True):
+            if form.problems or form in self._tasks:
+                continue
+            tasks = entry.tasks(self._target)
+            for run in form.runs:
+                if [one.identity for one in run.tasks] != [one.identity for one in tasks]:
+                    raise InputError("forms", f"{form.name} has changed since it was tuned")
+                if tasks[0].code:
+                    given = (own.with_code(one, tasks, True) for one in run.tasks)
+                    run.header = dataclasses.replace(run.header, tasks=tuple(given))
+            self._tasks[form] = tasks
+
     def _tune(self) -> None:
         record, rounds = self._record, turns(self._record.budget)
-        for number, turn in enumerate(rounds, 1):
+        for number in range(1, len(rounds) + 1):
             for seed in range(len(record.seeds)):
                 which = f", seed {seed + 1} of {len(record.seeds)}" * (len(record.seeds) > 1)
                 which += f", round {number} of {len(rounds)}" * (len(rounds) > 1)
                 for form in record.tuned:
                     record.job.say(f"Tuning {form.name}{which}")
-                    self._take_turn(form, seed, turn)
+                    self._take_turn(form, seed, rounds[:number])
             if number < len(rounds):
                 self._describe()
                 storage.save(record)
 
-    def _take_turn(self, form: Form, seed: int, turn: Budget) -> None:
+    def _take_turn(self, form: Form, seed: int, so_far: Sequence[Budget]) -> None:
+        if (turn := _left(so_far, form.runs[seed] if seed < len(form.runs) else None)) is None:
+            return
         limits = {"trials": turn.trials, "seconds": turn.seconds, "gpus": self._gpus}
         with self._lock:
             self._heed_stop()

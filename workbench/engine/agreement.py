@@ -11,6 +11,9 @@ from workbench.ops import number_types
 
 ONNX_RUNTIME, ONNX_EVALUATOR = ONNX_REFERENCES = "ONNX Runtime", "ONNX's reference evaluator"
 PLAIN_BUILD = "an unoptimised CPU build"  # For a Relay module, which no importer has touched.
+PYTORCH = "the PyTorch module"
+# A model's files, whatever becomes of the user's own: its graph, and what PyTorch gave for it.
+ONNX_COPY, EXPECTED = "model.onnx", "expected.npz"
 
 # As a share of an output's size plus a typical output's. Rounding adds up over many layers.
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2
@@ -50,6 +53,10 @@ def _draw(rng: np.random.Generator, one: Fed, first: bool) -> np.ndarray:
     return np.asarray(values).astype(dtype)
 
 
+def tolerance(half: bool) -> float:
+    return _HALF_TOLERANCE if half else _TOLERANCE
+
+
 def tells_nothing(expected: Sequence[np.ndarray]) -> bool:
     return not any(np.any(np.isfinite(one) & (one != 0)) for one in expected)
 
@@ -63,7 +70,7 @@ def mismatch(
     for place, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
         if ours.shape != theirs.shape:
             return f"output {place} has shape {ours.shape}, and {theirs.shape} is expected"
-        share = _HALF_TOLERANCE if half or theirs.dtype == np.float16 else _TOLERANCE
+        share = tolerance(half or theirs.dtype == np.float16)
         share *= theirs.dtype.kind == "f"
         ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
         finite = np.abs(theirs[np.isfinite(theirs)])

@@ -53,12 +53,6 @@ def of(run: Run) -> Choice:
 def _best(run: Run) -> Trial:
     if run.is_survey:
         raise InputError("run", "a survey times nothing, so it has no best to export; tune first")
-    if run.model:
-        raise InputError(
-            "run",
-            "a model's run holds neither the model nor its weights, so it cannot be exported; "
-            f"call relay.build under autotvm.apply_history_best with {run.log or 'its log'}",
-        )
     if run.state == "running":
         raise InputError("run", "it is still running; wait for it or stop it, then export")
     if (best := run.best) is None:

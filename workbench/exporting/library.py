@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from workbench.space import Config
 from workbench.targets import linkers
 from workbench.tasks import Task
 
-LIBRARY = "library.so"
+LIBRARY, WEIGHTS = "library.so", "weights.params"
 _ENTRIES = {"graph": "default", "kernel": "kernel", "machine": "vm_load_executable"}
+_ENTRIES["model"] = "tvm.graph_executor.create"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ Call = tuple[str, list[Tensor]]  # A compiled function, and what it is given.
 
 @dataclass(frozen=True)
 class Library:
-    form: str  # Relay's "graph", a template's one "kernel", or a program for Relax's "machine".
+    # An op's "graph", a whole "model", a template's "kernel", or a program for Relax's "machine".
+    form: str
     arguments: list[Tensor]  # The inputs and the outputs.
     calls: list[Call]  # In the order that they run.
     tolerance: float
@@ -56,6 +58,9 @@ class Library:
     reference: str  # What gave the expected outputs.
     sources: dict[str, str]  # For people to read, by the names of their files.
     python: str | None  # The engine's, where that is not the user's own.
+    constants: Sequence[Tensor] = ()  # Those in weights.params.
+    relative: float = 0.0  # More tolerance, as a share of an output's size plus a typical one's.
+    nesting: str | None = None  # Of a PyTorch module's outputs.
 
     @property
     def entry(self) -> str:
@@ -64,12 +69,12 @@ class Library:
     @property
     def weights(self) -> list[Tensor]:
         """An op's inputs after the first. Nothing tells a template's weights from its data."""
-        return [] if self.form == "kernel" else self.arguments[1:-1]
+        return [] if self.form in ("kernel", "model") else self.arguments[1:-1]
 
     @property
     def preparing(self) -> list[Call]:
         """The calls that the data does not reach, and that so need be made only once."""
-        if self.form == "kernel":
+        if self.form in ("kernel", "model"):
             return []
         varying, once = {self.arguments[0].storage, self.arguments[-1].storage}, []
         known = {one.storage for one in self.arguments}
@@ -93,7 +98,9 @@ def unique_word(name: str, taken: Iterable[str]) -> str:
     return next(one for one in tries if one.lower() not in used)
 
 
-def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Library:
+def build(
+    task: Task, config: Config | None, folder: Path, scratch: Path, samples: bool = True
+) -> Library:
     """Writes the binaries and the .npy files into `folder`. With no config, the op is untuned."""
     linker = linkers.command(task.target)
     try:
@@ -109,16 +116,18 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
         raise InvalidConfigError(f"TVM could not build it. {death}") from None
     *others, code = found.get("objects", [str(scratch / "library.o")])
     linkers.link([*linker, *others], Path(code), folder / LIBRARY)
-    tensors = _tensors(found["tensors"])
+    if (scratch / WEIGHTS).exists():
+        (scratch / WEIGHTS).rename(folder / WEIGHTS)
+    tensors = named(found["tensors"])
     arguments = [one for one in tensors if one.role in ("input", "output")]
     if task.op:
         order = list(task.op.tensors)
         arguments.sort(key=lambda one: order.index(one.name))
-        tolerance = _write_example(task.op, arguments, folder)
+        tolerance = _write_example(task.op, arguments, folder) if samples else 0
     else:
         tolerance = found["tolerance"]
         for place, tensor in enumerate(arguments):
-            _save(tensor, np.load(scratch / f"{place}.npy"), folder)
+            save_sample(tensor, np.load(scratch / f"{place}.npy"), folder)
     return Library(
         found["form"],
         arguments,
@@ -127,22 +136,22 @@ def build(task: Task, config: Config | None, folder: Path, scratch: Path) -> Lib
         found["tvm"],
         found["tvm_folder"],
         found["cuda"],
-        _copy_runtime(task, folder),
+        copy_runtime(task, folder),
         "the unscheduled compute" if task.lacks_reference else task.checked_against,
         found.get("sources", {}),
         found.get("python"),
+        [one for one in tensors if one.role == "constant"],
     )
 
 
-def _tensors(described: list[LibraryTensor]) -> list[Tensor]:
-    tensors: list[Tensor] = []
+def named(described: list[LibraryTensor]) -> list[Tensor]:
+    words: list[str] = []
     for one in described:
-        word = unique_word(one.name, (other.word for other in tensors))
-        tensors.append(Tensor(word=word, **vars(one)))
-    return tensors
+        words.append(unique_word(one.name, words))
+    return [Tensor(word=word, **vars(one)) for word, one in zip(words, described, strict=True)]
 
 
-def _save(tensor: Tensor, value: np.ndarray, folder: Path) -> None:
+def save_sample(tensor: Tensor, value: np.ndarray, folder: Path) -> None:
     dtype = "float32" if tensor.dtype == "bfloat16" else tensor.dtype  # numpy's files lack it.
     dtype = "float64" if tensor.role == "output" else dtype
     np.save(saved := io.BytesIO(), np.asarray(value, dtype, order="C"))
@@ -153,11 +162,11 @@ def _write_example(op: ops.Op, arguments: list[Tensor], folder: Path) -> float:
     inputs, expected = comparison.example(op)
     values = dict(zip(op.tensors, (*inputs, expected), strict=True))
     for tensor in arguments:
-        _save(tensor, values[tensor.name], folder)
+        save_sample(tensor, values[tensor.name], folder)
     return comparison.tolerance(op, expected)
 
 
-def _copy_runtime(task: Task, folder: Path) -> list[str]:
+def copy_runtime(task: Task, folder: Path) -> list[str]:
     """A bridge fits only this machine. Another one needs a TVM of its own for its device."""
     if not (task.target.is_gpu and task.target.is_native):
         return []

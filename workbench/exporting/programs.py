@@ -2,7 +2,7 @@
 
 import shlex
 
-from workbench.exporting import standalone
+from workbench.exporting import standalone, torch_files
 from workbench.exporting.library import Library
 from workbench.exporting.template_files import c_string, checking_code, filled, filled_for
 from workbench.targets import Target
@@ -10,13 +10,19 @@ from workbench.targets import Target
 
 def texts(library: Library, target: Target, threads: int | None = None) -> dict[str, str]:
     device = "cpu" if target.kind == "llvm" else target.kind
-    files = library.sources | {
-        "check.h": checking_code(library),
-        "main.cpp": _cpp(library, device, threads),
-        "run.py": _python(library, device, threads),
-        "Makefile": filled_for(library, "Makefile"),
-        "find_tvm.sh": filled_for(library, "find_tvm.sh", folder=shlex.quote(library.tvm_folder)),
-    }
+    files = (
+        library.sources
+        | torch_files.texts(library, target, threads)
+        | {
+            "check.h": checking_code(library),
+            "main.cpp": _cpp(library, device, threads),
+            "run.py": _python(library, device, threads),
+            "Makefile": filled_for(library, "Makefile"),
+            "find_tvm.sh": filled_for(
+                library, "find_tvm.sh", folder=shlex.quote(library.tvm_folder)
+            ),
+        }
+    )
     if library.cuda and not library.cuda["problem"]:
         files["standalone.cu"] = standalone.source(library, library.cuda)
         files["Makefile"] += filled_for(library, "Makefile.cuda", arch=target.arch)
@@ -64,6 +70,7 @@ def _python(library: Library, device: str, threads: int | None) -> str:
         version=library.tvm_version,
         has_tensor=library.form == "machine",
         tolerance=f"{library.tolerance:.6g}",
+        relative=library.relative,
         reference=library.reference,
         device=loading,
         call=filled_for(library, f"call_{library.form}.py.in"),

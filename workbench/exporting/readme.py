@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable
 
 from workbench import wording
+from workbench.engine.outcome import Outcome
+from workbench.exporting import torch_files
 from workbench.exporting.choice import Choice
 from workbench.exporting.library import Call, Library
 from workbench.exporting.template_files import filled, filled_for
-from workbench.runs import Trial
+from workbench.runs import Run
+from workbench.targets import Target
 
 
 def signatures(calls: list[Call]) -> list[str]:
@@ -26,11 +29,7 @@ def _name(text: str) -> str:
 
 
 def text(chosen: Choice, library: Library) -> str:
-    trial, task = chosen.trial, chosen.trial.task
-    tensors = (
-        (f"`{one.word}`", one.role, wording.shape(one.shape), one.dtype, f"`{one.file}`")
-        for one in library.arguments
-    )
+    task = chosen.trial.task
     return filled_for(
         library,
         "README.md.in",
@@ -41,9 +40,9 @@ def text(chosen: Choice, library: Library) -> str:
         version=library.tvm_version,
         reference=library.reference,
         tolerance=f"{library.tolerance:.3g}",
-        tensors=_rows(tensors),
+        tensors=_rows(library),
         python=library.python,
-        foreign=_foreign(trial, library),
+        foreign=_foreign(task.target, library),
         record=_record(chosen),
         functions=filled_for(
             library,
@@ -51,8 +50,39 @@ def text(chosen: Choice, library: Library) -> str:
             main=f"main({', '.join(map(str, library.arguments[:-1]))}) -> {library.arguments[-1]}",
             signatures=_calls(library),
         ),
-        device=_device(chosen, library),
+        device=_device(task.target, chosen.threads, library) + _torch(library, task.target),
     )
+
+
+def of_model(run: Run, library: Library, standing: Outcome | str, threads: int | None) -> str:
+    target = run.tasks[0].target
+    if isinstance(standing, str):
+        said = f"**This export is not checked.** {_plain(standing)}"
+    else:
+        assert standing.timing is not None
+        where, took = _plain(standing.timing.device), wording.duration(standing.timing.seconds)
+        said = f"It matched {library.reference} on {where}, where a call took {took}."
+    return filled(
+        "model.md.in",
+        subject=_plain(run.header.subject),
+        target=wording.printable(target.tvm),
+        time=said,
+        version=library.tvm_version,
+        reference=library.reference,
+        relative=f"{library.relative:.1%}",
+        tensors=_rows(library),
+        foreign=_foreign(target, library),
+        device=_device(target, threads, library),
+        torch=_torch(library, target),
+    )
+
+
+def _torch(library: Library, target: Target) -> str:
+    if torch_files.obstacle(library.form, target):
+        return ""
+    inputs = ", ".join(one.word for one in library.arguments if one.role == "input")
+    weights = " and `weights.params`" * bool(library.constants)
+    return filled("torch.md.in", inputs=inputs, weights=weights)
 
 
 def _standing(chosen: Choice, library: Library) -> str:
@@ -86,27 +116,29 @@ def _calls(library: Library) -> str:
     return "\n".join([*once, *signatures(library.computing)])
 
 
-def _rows(rows: Iterable[Iterable[str]]) -> str:
+def _rows(library: Library) -> str:
+    rows = (
+        (f"`{one.word}`", one.role, wording.shape(one.shape), one.dtype, f"`{one.file}`")
+        for one in library.arguments
+    )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _foreign(trial: Trial, library: Library) -> str:
-    target = trial.task.target
+def _foreign(target: Target, library: Library) -> str:
     if target.is_native:
         return ""
     return filled("foreign.md.in", machine=target.machine, version=library.tvm_version)
 
 
-def _device(chosen: Choice, library: Library) -> str:
-    trial = chosen.trial
-    if trial.task.target.kind == "opencl":
+def _device(target: Target, threads: int | None, library: Library) -> str:
+    if target.kind == "opencl":
         runtime = "It needs a TVM that was built with `USE_OPENCL=ON`."
         if library.runtime:
             runtime = filled("bridge_opencl.md.in", bridge=library.runtime[0]).strip()
-        return filled("opencl.md.in", machine=trial.task.target.machine, runtime=runtime)
+        return filled("opencl.md.in", machine=target.machine, runtime=runtime)
     if not library.cuda:
-        advice = f" So set it to {chosen.threads}, as it was timed and as both programs do."
-        return filled("cpu.md.in", threads=advice if chosen.threads else "")
+        advice = f" So set it to {threads}, as it was timed and as both programs do."
+        return filled("cpu.md.in", threads=advice if threads else "")
     runtime = "It needs a TVM that was built with `USE_CUDA=ON`."
     if library.runtime:
         files = {"cudart": library.runtime[0], "bridge": library.runtime[-1]}
@@ -114,7 +146,7 @@ def _device(chosen: Choice, library: Library) -> str:
     alone = f"There is no `standalone.cu`, because {library.cuda['problem']}.\n"
     if not library.cuda["problem"]:
         alone = filled("standalone.md.in")
-    return filled("cuda.md.in", arch=trial.task.target.arch, runtime=runtime, standalone=alone)
+    return filled("cuda.md.in", arch=target.arch, runtime=runtime, standalone=alone)
 
 
 def of_own(chosen: Choice, files: Iterable[str]) -> str:

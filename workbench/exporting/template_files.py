@@ -41,6 +41,7 @@ def checking_code(library: Library) -> str:
         "check.h",
         tensors="\n".join(map(_row, library.arguments)),
         tolerance=f"{library.tolerance:.6g}",
+        relative=library.relative,
         reference=library.reference,
         gpu=filled("check_cuda.h") if library.cuda else "",
     )

@@ -1,19 +1,22 @@
 """`wb.extract`, for an op or for a model."""
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from workbench import backends, ops
 from workbench.backends import own
 from workbench.backends.autotvm.task import AutoTvmTask
+from workbench.engine import agreement
 from workbench.errors import InputError
 from workbench.models import shapes as sizing
 from workbench.models import sources
 from workbench.models.layer import Outline
 from workbench.models.model_tasks import Imported, ModelTasks
 from workbench.models.sources import Scratch, Source
-from workbench.ops import functions
+from workbench.ops import base, functions
 from workbench.space import Space
 from workbench.space.knob import frozen
 from workbench.targets import Target
@@ -29,7 +32,7 @@ def extract(
     *,
     shapes: Mapping[str, Any] | None = None,
     params: Mapping[str, Any] | None = None,
-    args: Sequence[Any] | None = None,
+    args: Sequence[Any] | Mapping[str, Any] | None = None,
     reference: Callable[..., Any] | None = None,
     tuner: str | None = None,
     engine: str | None = None,
@@ -43,7 +46,8 @@ def extract(
 
     A model is the path of an ONNX file, an `onnx.ModelProto`, a Relay module or function, or a pair
     of one and its `params`. `shapes` gives its dynamic dimensions: by their names, or as the whole
-    shapes of inputs.
+    shapes of inputs. It may also be a PyTorch module with example inputs in `args`, an
+    `ExportedProgram`, or the path of a `.pt2` file.
 
     `target` is "cpu", "gpu", a name such as "h100", or any TVM target. By default it is this
     machine's GPU, or else its CPU.
@@ -54,9 +58,10 @@ def extract(
         _refuse("a model", shapes=shapes, params=params)
         target = op.target if target is None and own.is_tvm_task(op) else target
         return TaskList([backend.task_of_function(own.function_of(op, args, reference), target)])
-    _refuse("a function of your own", args=args, reference=reference)
+    _refuse("a function of your own", reference=reference)
     if subject == "model":
-        return extract_model(op, target, shapes, params)
+        return extract_model(sources.open_model(op, params, args), target, shapes)
+    _refuse("a function of your own", args=args)
     if isinstance(op, ModelTasks):
         raise InputError("op", "these are a model's tasks already; to tune it, call tasks.tune()")
     fit.check_op(op)
@@ -79,30 +84,35 @@ def _refuse(whose: str, **given: object) -> None:
             raise InputError(name, f"{'are' if name.endswith('s') else 'is'} for {whose}")
 
 
-def extract_model(
-    model: Any, target: object, shapes: object = None, params: Mapping[str, Any] | None = None
-) -> ModelTasks:
-    source = sources.open_model(model, params)
+def extract_model(model: Any, target: object, shapes: object = None) -> ModelTasks:
+    source = sources.open_model(model)
     fixed = tuple(sizing.resolve(source.inputs, shapes).items())
     resolved = target_resolver.resolve(target)
-    imported = _imported(source, fixed)
+    imported = import_model(source, fixed)
     for dtype in imported.dtypes:
         resolved = target_resolver.fit_for(resolved, dtype)
     tasks, descriptions = _tasks(imported, source.name, resolved)
-    outline = Outline(source.name, dict(fixed), descriptions, imported.digest)
+    outline = Outline(
+        source.name, dict(fixed), descriptions, imported.digest, source.file, source.nesting
+    )
     return ModelTasks(tasks, outline, imported)
 
 
 @lru_cache(maxsize=4)
-def _imported(source: Source, shapes: _Shapes) -> Imported:
+def import_model(source: Source, shapes: _Shapes) -> Imported:
     scratch, fixed = Scratch(), dict(shapes)
     relay = sources.relay_for(source.name)
     read = relay.import_onnx if source.kind == "onnx" else relay.import_relay
     found = read(source.path, source.name, {k: list(v) for k, v in shapes}, scratch.path)
     inputs = [one | {"dims": fixed[one["name"]]} for one in source.inputs]
+    references: tuple[str, ...]
+    references = agreement.ONNX_REFERENCES if source.kind == "onnx" else (agreement.PLAIN_BUILD,)
+    if source.nesting:
+        references = (agreement.PYTORCH,)
+        shutil.copy(Path(source.path).with_name(agreement.EXPECTED), scratch.path)
     return Imported(
         scratch,
-        from_onnx=source.kind == "onnx",
+        references=references,
         inputs=inputs,
         dtypes=tuple(found["dtypes"]),
         half=found["half"],
@@ -135,6 +145,7 @@ def _tasks(
                 default,
                 layer=number,
                 count=layer["count"],
+                moved_bytes=op and base.streamed_bytes(op),
             )
             for one, default in layer["tasks"]
         ]

@@ -3,11 +3,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench import markup, wording
 from workbench.engine.outcome import Outcome
 from workbench.ops import Op
+from workbench.ops.fused import Fused
 from workbench.tasks import Task, TaskList
 
 if TYPE_CHECKING:
@@ -44,12 +45,30 @@ class Layer:
     def untuned_task(self) -> Task:
         return next((task for task in self.tasks if task.default), next(iter(self.tasks)))
 
+    @property
+    def is_fused(self) -> bool:
+        """Untuned, such a layer is several of TVM's kernels, and none of its tasks."""
+        return isinstance(self.op, Fused)
+
     def __repr__(self) -> str:
         share = f"{self.share:.0%} of the {self.share_of}{'' if self.steady else ', unsteady'}"
         return f"<Layer {self.number}: {self.count} × {self.description}, {share}>"
 
     def _repr_html_(self) -> str:
         return table([self])
+
+
+class Rest(NamedTuple):
+    """A part of a model's time that is in no layer: its seconds in one pass, untuned and tuned."""
+
+    description: str
+    before: float | None
+    after: float | None
+
+
+REST_LEGEND = (
+    "The last two rows are for a whole pass. The last is the model's time less all rows above it."
+)
 
 
 @dataclass(frozen=True)
@@ -59,13 +78,17 @@ class Outline:
     name: str
     shapes: dict[str, tuple[int, ...]]
     descriptions: tuple[str, ...]  # By layer.
-    digest: str | None = None  # Of an ONNX model and its weights, which may change under one name.
+    digest: str | None = None  # Of the model and its weights, which may change under one name.
+    # Where it was read from. Otherwise a run keeps a copy, if it can.
+    file: str | None = dataclasses.field(default=None, compare=False)
+    nesting: str | None = None  # How a PyTorch module arranges its outputs, as JSON.
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Outline:
         shapes = {str(name): tuple(map(int, dims)) for name, dims in stored["shapes"].items()}
-        descriptions, digest = tuple(map(str, stored["descriptions"])), stored.get("digest")
-        return cls(str(stored["name"]), shapes, descriptions, str(digest) if digest else None)
+        more = (stored.get(name) for name in ("digest", "file", "nesting"))
+        texts = (str(one) if one else None for one in more)
+        return cls(str(stored["name"]), shapes, tuple(map(str, stored["descriptions"])), *texts)
 
     def layers(self, tasks: Iterable[Task], untuned: Mapping[int, Outcome]) -> list[Layer]:
         """`untuned` has the layers that were timed. Shares are of the time once it has all."""
@@ -126,7 +149,7 @@ def times(ratio: float) -> str:
     return f"{ratio:,.{0 if ratio >= 10 else 2}f}×"
 
 
-def columns(layers: Sequence[Layer]) -> dict[str, list[str]]:
+def columns(layers: Sequence[Layer], rest: Sequence[Rest] = ()) -> dict[str, list[str]]:
     """A table of layers as text, without the columns that nothing is known for yet."""
 
     def time(seconds: float | None) -> str:
@@ -142,20 +165,29 @@ def columns(layers: Sequence[Layer]) -> dict[str, list[str]]:
         seconds = layer.best and layer.best.seconds
         return times(layer.untuned_seconds / seconds) if seconds and layer.untuned_seconds else ""
 
+    in_layers = sum(one.count * (one.untuned_seconds or 0) for one in layers)
+    whole = in_layers + sum(one.before or 0 for one in rest)
+    part = in_layers / whole if whole else 1
     found = {
         "#": [str(one.number) for one in layers],
         "layer": [one.description for one in layers],
         "count": [str(one.count) for one in layers],
-        f"share of {layers[0].share_of}": [f"{one.share:.1%}" for one in layers],
+        f"share of {layers[0].share_of}": [f"{one.share * part:.1%}" for one in layers],
         "untuned": list(map(untuned, layers)),
         "best": list(map(best, layers)),
         "gain": list(map(gain, layers)),
         "trials": [f"{one.trials:,}" if one.trials else "" for one in layers],
         "tasks": [", ".join(task.name for task in one.tasks) for one in layers],
     }
+    for one in rest:
+        spent = ("0" if seconds == 0 else time(seconds) for seconds in (one.before, one.after))
+        row = "", one.description, "", f"{(one.before or 0) / (whole or 1):.1%}", *spent, "", "", ""
+        for cells, cell in zip(found.values(), row, strict=True):
+            cells.append(cell)
     return {title: cells for title, cells in found.items() if any(cells)}
 
 
-def table(layers: Sequence[Layer]) -> markup.Html:
-    shown = columns(layers)
-    return markup.table(zip(*shown.values(), strict=True), list(shown))
+def table(layers: Sequence[Layer], rest: Sequence[Rest] = ()) -> markup.Html:
+    shown = columns(layers, rest)
+    legend = markup.tag("p", REST_LEGEND) if rest else None
+    return markup.join(markup.table(zip(*shown.values(), strict=True), list(shown)), legend)

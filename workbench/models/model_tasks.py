@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from workbench import markup, upward, wording
 from workbench.engine import client
 from workbench.engine.agreement import Fed
+from workbench.engine.messages import Built
 from workbench.engine.outcome import Outcome
 from workbench.models import layer, untuned_times
 from workbench.models.layer import Layer, Outline
@@ -24,11 +25,13 @@ class Imported:
     """A model in Relay, with fixed shapes, where workers can load it."""
 
     scratch: Scratch
-    from_onnx: bool
+    references: tuple[str, ...]  # What its outputs may be checked against, the best first.
     inputs: list[Fed]
     dtypes: tuple[str, ...]  # Of what its convolutions and matrix products take.
     half: bool  # Whether anything in it is rounded to 16 bits or fewer.
     digest: str | None
+    # The latest builds, by target and log, for exports and later runs.
+    builds: dict[tuple[str, ...], tuple[Built, Scratch]] = field(default_factory=dict)
 
 
 class ModelTasks(TaskList):
@@ -75,8 +78,10 @@ class ModelTasks(TaskList):
 
     def to_relay(self) -> tuple[Any, dict[str, Any]]:
         """The module and the parameters for `relay.build`. This loads TVM into your process."""
+        from workbench.engine.relay import setup
         from workbench.engine.relay.models import scratch_files
 
+        setup.apply()  # The module may call the workbench's ops.
         return scratch_files.load(self.imported.scratch.path)
 
     @property

@@ -1,5 +1,6 @@
 """What a user gives as a model, and the inputs that it declares."""
 
+import dataclasses
 import os
 import shutil
 import stat
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import wording
 from workbench.engine import client, wire
-from workbench.engine.agreement import Fed
+from workbench.engine.agreement import EXPECTED, ONNX_COPY, Fed
 from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError
+from workbench.models import pt2_files, pytorch
 
 if TYPE_CHECKING:
     from workbench.engine.relay.methods import Methods
@@ -39,6 +41,8 @@ class Source:
     inputs: list[Fed]
     scratch: Scratch | None = None
     versions: dict[str, object] = field(default_factory=dict)  # Of the user's files, by path.
+    file: str | None = None  # The user's own.
+    nesting: str | None = None  # Of a PyTorch module's outputs. They lie beside `path`.
 
     @property
     def has_changed(self) -> bool:
@@ -62,10 +66,13 @@ def is_model(value: object) -> bool:
     """It goes by where the class comes from, so that asking imports neither TVM nor onnx."""
     if isinstance(value, tuple) and len(value) == 2:
         return _package(value[0]) == "tvm"
-    return isinstance(value, str | os.PathLike | Source) or _package(value) in ("tvm", "onnx")
+    is_object = _package(value) in ("tvm", "onnx") or pytorch.is_model(value)
+    return is_object or isinstance(value, str | os.PathLike | Source)
 
 
-def open_model(model: Any, params: Mapping[str, Any] | None = None) -> Source:
+def open_model(model: Any, params: Mapping[str, Any] | None = None, args: object = None) -> Source:
+    if args is not None and not pytorch.is_model(model):
+        raise InputError("args", "are for a function of your own, or a PyTorch module")
     if isinstance(model, tuple):
         if params is not None:
             raise InputError("params", "were given twice: in the pair, and by name")
@@ -73,9 +80,11 @@ def open_model(model: Any, params: Mapping[str, Any] | None = None) -> Source:
     if _package(model) == "tvm":
         return _from_relay(model, params)
     if params is not None:
-        raise InputError("params", "are for a Relay module; an ONNX model holds its own weights")
+        raise InputError("params", "are for a Relay module; any other model holds its own weights")
     if isinstance(model, Source):
         return model
+    if pytorch.is_model(model):
+        return _from_pytorch(pytorch.Traced(model, args))
     return _from_proto(model) if _package(model) == "onnx" else _from_file(model)
 
 
@@ -87,6 +96,14 @@ def _from_relay(model: Any, params: object) -> Source:
     scratch = Scratch()
     inputs = scratch_files.adopt(model, params or {}, scratch.path)
     return Source("relay", "Relay model", scratch.path, inputs, scratch)
+
+
+def _from_pytorch(traced: pytorch.Traced) -> Source:
+    scratch, name = Scratch(), traced.name
+    traced.write_onnx(path := Path(scratch.path, ONNX_COPY))
+    inputs = relay_for(name).inspect_onnx(str(path), name)[0]
+    nesting = traced.write_outputs(inputs, path.with_name(EXPECTED))
+    return Source("onnx", name, str(path), inputs, scratch, nesting=nesting)
 
 
 def _from_proto(model: Any) -> Source:
@@ -105,7 +122,7 @@ def _from_proto(model: Any) -> Source:
 
 def _from_file(given: str | os.PathLike[str]) -> Source:
     if not str(given).strip():
-        raise InputError("model", "is empty; give the path of an ONNX file")
+        raise InputError("model", "is empty; give the path of an ONNX or .pt2 file")
     try:
         path = Path(given).expanduser().absolute()
         status = path.stat()
@@ -127,8 +144,16 @@ def _from_file(given: str | os.PathLike[str]) -> Source:
         sizes = wording.size(status.st_size), wording.size(MAX_FILE_BYTES)
         raise InputError("model", f"{path.name} has {sizes[0]}, and {sizes[1]} is the most")
     version = _version(str(path))
+    if path.suffix.lower() == ".pt2":
+        return _from_pt2(path, version)
     weights = _inspected(path, version)[1]
     return _opened(path, version, tuple((file, _version(file)) for file in weights))
+
+
+@lru_cache(maxsize=2)
+def _from_pt2(path: Path, version: object) -> Source:
+    source = _from_pytorch(pytorch.Traced(pt2_files.load(path), None, path.name))
+    return dataclasses.replace(source, versions={str(path): version}, file=str(path))
 
 
 @lru_cache(maxsize=8)
@@ -140,7 +165,7 @@ def _inspected(path: Path, _version: object) -> tuple[list[Fed], list[str]]:
 def _opened(path: Path, version: object, weights: tuple[tuple[str, object], ...]) -> Source:
     """The same object for as long as the files are the same, since imports are kept under it."""
     inputs, versions = _inspected(path, version)[0], dict([(str(path), version), *weights])
-    return Source("onnx", path.name, str(path), inputs, versions=versions)
+    return Source("onnx", path.name, str(path), inputs, versions=versions, file=str(path))
 
 
 def relay_for(name: str) -> "type[Methods]":

@@ -8,6 +8,7 @@ from concurrent import futures
 from concurrent.futures import Future
 from typing import TypeVar
 
+from workbench import ops
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
 from workbench.engine.measurer import Measurer
@@ -35,6 +36,8 @@ def in_order(jobs: Iterable[Future[Result]], cancelled: Callable[[], bool]) -> I
 
 def untuned(measurer: Measurer, layer: Layer) -> Future[Outcome]:
     described = layer.untuned_task.for_engine()
+    if layer.op and layer.is_fused:
+        return measurer.check(described | {"implementation": None}, None, ops.pack(layer.op))
     return measurer.measure(described, None, thorough=True, build_seconds=_BUILD_SECONDS)
 
 

@@ -36,7 +36,12 @@ dense = Dense
 batch_matmul = BatchMatmul
 
 
+def __dir__() -> list[str]:
+    return sorted({*__all__, *OPS})
+
+
 def __getattr__(name: str) -> type[Op]:
+    """A user's own ops; also attention, softmax and the norms, which theirs may replace."""
     if name not in OPS:
         kinds = "Depthwise and grouped ones are conv2d with groups."
         raise AttributeError(f"wb.ops has no {name!r}. The ops are {', '.join(OPS)}. {kinds}")

@@ -141,6 +141,11 @@ class Op(ABC):
         """What follows a template's output in its kernel."""
         return None
 
+    @property
+    def _streams(self) -> bool:
+        """Whether it does so little with each byte that its speed is told in bytes a second."""
+        return False
+
     def _with_hint(self, error: InputError) -> InputError:
         return error
 
@@ -197,6 +202,10 @@ def changed(shape: Shape, sizes: dict[int, int]) -> Shape:
 
 def epilogue(op: Op) -> dict[str, Any] | None:
     return op._epilogue
+
+
+def streamed_bytes(op: Op) -> int | None:
+    return sum(op.tensor_bytes.values()) if op._streams else None
 
 
 def doubt(op: Op) -> str | None:

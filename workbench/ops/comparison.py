@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.ops import blocks, number_types
+from workbench.ops import blocks, fused_probes, number_types
 from workbench.ops.base import Op
 from workbench.ops.convolution import Convolution
+from workbench.ops.fused import Fused
 from workbench.ops.layer import Layer
 
 _TF32 = 2.0**-7  # Both inputs are cut by up to 2⁻¹⁰. Among millions of sums, errors reach 5 · 2⁻¹⁰.
@@ -44,6 +45,8 @@ def share(op: Op, terms: float, winograd: bool = False) -> float:
 
 
 def may_use_winograd(op: Op) -> bool:
+    if isinstance(op, Fused):
+        return False
     if not isinstance(op, Layer):  # A user's op may hold a convolution.
         return op.sum_length >= 9 and any(len(shape) > 3 for shape, _ in op.inputs.values())
     return (
@@ -66,6 +69,8 @@ def roundings(op: Op) -> int:
 
 def sample_inputs(op: Op) -> tuple[np.ndarray, ...]:
     """The same random inputs in every process. No weight is near 0, where it would hide a term."""
+    if isinstance(op, Fused):
+        return fused_probes.sample_inputs(op)
     rng, is_layer = np.random.default_rng(0), isinstance(op, Layer)
 
     def draw(is_data: bool, shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -125,6 +130,8 @@ def root_mean_square(values: np.ndarray) -> float:
 
 def bound(op: Op, expected: np.ndarray, winograd: bool) -> Bound:
     """For the output on `sample_inputs`."""
+    if isinstance(op, Fused):
+        return Bound(fused_probes.summing_error(op, expected), op.dtype, 2)
     typical, allowed = _typical(op), share(op, op.sum_length, winograd)
     if not isinstance(op, Layer):
         typical = max(root_mean_square(expected), math.sqrt(op.sum_length) / 3)

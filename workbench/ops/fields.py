@@ -9,6 +9,7 @@ from typing import Any
 from workbench import wording
 
 MAX_TEXT = 200
+_MOST_AXES = 6
 SAME = "same"
 PADDINGS = {
     1: "same, valid, one number or two (left, right)",
@@ -72,6 +73,24 @@ def shape(example: str) -> Callable[[Any], tuple[int, ...]]:
         return dims
 
     return parse
+
+
+def any_shape(value: Any) -> tuple[int, ...]:
+    if getattr(value, "ndim", 1) > 1:
+        raise ValueError("needs a shape, not an array; pass its .shape")
+    if not 0 < len(dims := integers(value, least=1)) <= _MOST_AXES:
+        raise ValueError(f"needs 1 to {_MOST_AXES} sizes, such as 128x768, but has {len(dims)}")
+    return dims
+
+
+def fraction(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = 0
+    if not 1e-30 <= number < 1:
+        raise ValueError(f"needs a number from 1e-30 to below 1, not {wording.quoted(value)}")
+    return float(f"{number:.7g}")  # As float32 has it, which is how models store it.
 
 
 def number(least: int) -> Callable[[Any], int]:

@@ -2,6 +2,7 @@
 
 from workbench.ops.base import Op
 from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
+from workbench.ops.fused import Attention, LayerNorm, RmsNorm, Softmax
 from workbench.ops.matmul import BatchMatmul, Dense
 from workbench.ops.transposed import Conv2dTranspose
 
@@ -43,6 +44,9 @@ PRESETS: dict[str, Op] = {
     "BERT feed-forward down": Dense((128, 3072), (768, 3072)),
     "BERT scores": BatchMatmul((12, 128, 64), (12, 128, 64)),
     "BERT context": BatchMatmul((12, 128, 128), (12, 128, 64), transpose_b=False),
+    "BERT heads": Attention((1, 12, 128, 64), (1, 12, 128, 64), (1, 12, 128, 64)),
+    "BERT softmax": Softmax((1, 12, 128, 128)),
+    "BERT layer norm": LayerNorm((128, 768)),
     # Llama 3 8B, reading a prompt of 2,048 tokens, and then writing one token for 1 or 16 users.
     "Llama prefill gate": Dense((2048, 4096), (14336, 4096), "bfloat16", silu=True),
     "Llama prefill down": Dense((2048, 14336), (4096, 14336), "bfloat16"),
@@ -50,4 +54,12 @@ PRESETS: dict[str, Op] = {
     "Llama decode gate and up": Dense((1, 4096), (28672, 4096), "bfloat16"),
     "Llama decode down, batch 16": Dense((16, 14336), (4096, 14336), "bfloat16"),
     "Llama decode scores": BatchMatmul((8, 4, 128), (8, 2048, 128), dtype="bfloat16"),
+    "Llama prefill attention": Attention(
+        (1, 32, 2048, 128), (1, 8, 2048, 128), (1, 8, 2048, 128), "bfloat16", causal=True
+    ),
+    "Llama decode attention": Attention(
+        (16, 32, 1, 128), (16, 8, 2048, 128), (16, 8, 2048, 128), "bfloat16"
+    ),
+    "Llama norm": RmsNorm((2048, 4096), "bfloat16"),
+    "Llama sampling softmax": Softmax((16, 128256)),
 }

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.ops import activations, blocks, comparison, number_types
+from workbench.ops import activations, blocks, comparison, fused_probes, number_types
 from workbench.ops.base import Op
 from workbench.ops.comparison import WEIGHT, Bound
+from workbench.ops.fused import Fused
 from workbench.ops.layer import Layer
 
 _LEAST_TERM = 0.5
@@ -31,7 +32,7 @@ _MOST_KEPT_BYTES = 2**30
 class Probe(NamedTuple):
     data: np.ndarray
     expected: np.ndarray
-    bound: Bound
+    bound: Bound | np.ndarray
     words: str = ""  # For a failure's reason.
 
 
@@ -83,6 +84,8 @@ def _ways(op: Op) -> list[bool]:
 
 def most_runs(op: Op) -> int:
     """How often a check may call the kernel."""
+    if isinstance(op, Fused):
+        return 2 + fused_probes.count(op)
     return sum(3 + 2 * _rounds(op, winograd) for winograd in _ways(op))
 
 
@@ -117,6 +120,8 @@ def _rounds(op: Op, winograd: bool) -> int:
 
 
 def _probes(op: Op, inputs: tuple[np.ndarray, ...], winograd: bool) -> Iterator[Probe]:
+    if isinstance(op, Fused):
+        return itertools.starmap(Probe, fused_probes.cases(op, inputs))
     if isinstance(op, Layer) and type(op).reference is Layer.reference:
         return _of_layer(op, inputs, winograd)
     return _of_any_op(op, inputs, winograd)

@@ -11,26 +11,29 @@ from workbench.errors import InputError
 from workbench.ops import user_code
 from workbench.ops.base import Op
 from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
+from workbench.ops.fused import FUSED
 from workbench.ops.matmul import BatchMatmul, Dense
 from workbench.ops.transposed import Conv2dTranspose
 
 Kind = TypeVar("Kind", bound=type[Op])
 
 Packed = NewType("Packed", dict[str, Any])
-BUILT_IN: dict[str, type[Op]] = {
-    op.name: op for op in (Conv2d, Dense, Conv1d, Conv3d, Conv2dTranspose, BatchMatmul)
-}
+_LAYERS = {op.name: op for op in (Conv2d, Dense, Conv1d, Conv3d, Conv2dTranspose, BatchMatmul)}
+BUILT_IN: dict[str, type[Op]] = {**_LAYERS, **FUSED}
 OPS = dict(BUILT_IN)
 
 
 def register(kind: Kind) -> Kind:
-    """Adds an op of the user's own, or replaces an earlier one of its name."""
+    """Adds an op of the user's own, or replaces an earlier one of its name.
+
+    It may also take the name of one of `FUSED`, as whoever writes their own softmax expects.
+    """
     if not (isinstance(kind, type) and issubclass(kind, Op)):
         raise InputError("op", f"needs a subclass of wb.ops.Op, not {wording.quoted(kind)}")
     name = getattr(kind, "name", None)
     if not (isinstance(name, str) and name.isidentifier()):
         raise InputError("op", f'{kind.__name__} needs a name, such as name = "my_op"')
-    if name in BUILT_IN or name in vars(sys.modules["workbench.ops"]):
+    if name in _LAYERS or name in vars(sys.modules["workbench.ops"]):
         raise InputError("op", f"the name {name} is taken; choose another")
     if inspect.isabstract(kind):
         raise InputError("op", f"{name} must define {', '.join(sorted(kind.__abstractmethods__))}")
@@ -61,15 +64,18 @@ def from_dict(values: Mapping[str, Any]) -> Op:
     """The inverse of `Op.to_dict`."""
     fields = dict(values)
     name = fields.pop("name", None)
-    if name not in OPS:
-        raise InputError("op", wording.unknown("op", name, OPS))
-    return OPS[name](**fields)
+    kinds = BUILT_IN if fields.pop("built_in", False) else OPS
+    if name not in kinds:
+        raise InputError("op", wording.unknown("op", name, kinds))
+    return kinds[name](**fields)
 
 
 def from_stored(values: Mapping[str, Any]) -> Op | None:
     """None for a user's op that this process does not have in that form: a run holds no code."""
-    if values["name"] in BUILT_IN:
-        return from_dict(_upgraded(values))
+    if values["name"] in _LAYERS or values.get("built_in"):
+        return from_dict(values if values.get("built_in") else _upgraded(values))
+    if OPS.get(values["name"]) is FUSED.get(values["name"]):
+        return None
     try:
         return from_dict(values)
     except (InputError, TypeError):

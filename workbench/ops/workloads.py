@@ -6,6 +6,7 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.ops.base import Op, Shape
 from workbench.ops.convolution import Conv2d
+from workbench.ops.fused import FUSED
 from workbench.ops.matmul import BatchMatmul, Dense
 from workbench.ops.transposed import Conv2dTranspose
 from workbench.ops.windowed import rearranged
@@ -14,6 +15,8 @@ from workbench.ops.windowed import rearranged
 def op_of(name: str, args: tuple[Any, ...]) -> Op | None:
     """The op that one of TOPI's templates or of ours computes, where the workbench has it."""
     try:
+        if name.endswith(".workbench") and (kind := FUSED.get(name.rpartition("_")[0])):
+            return kind.of_workload(args)
         (_, data, dtype), (_, weight, _), *rest = args
         types: dict[str, Any] = {"dtype": dtype, "accumulator": rest[-1] or dtype}
         if name.endswith(".workbench"):

@@ -85,6 +85,7 @@ class Profiled(_Stamped):
 class _Compared(_Result, total=False):
     reference: str | None
     unchecked: str  # Why there was none.
+    figures: dict[str, Count]  # Of its changes of layout.
 
 
 class WholeBuild(_Compared):
@@ -181,6 +182,8 @@ def built(
     build: str, outcome: Outcome, reference: str | None, unchecked: str | None = None
 ) -> WholeBuild:
     why: _Compared = {"unchecked": unchecked} if unchecked else {}
+    if outcome.figures:
+        why["figures"] = outcome.figures
     return {"event": "built", "build": build, **_result(outcome), "reference": reference, **why}
 
 

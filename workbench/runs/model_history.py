@@ -1,5 +1,6 @@
 """The state that a model's run adds up to. Trials compete only within their layer."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +39,8 @@ class ModelHistory(History):
         if event["event"] == "untuned":
             self.baselines[self.tasks[event["task"]].layer or 0] = outcome_of(event)
         elif event["event"] == "built" and event["build"] in BUILDS:
-            self.builds[event["build"]] = outcome_of(event)
+            figures = event.get("figures", {})
+            self.builds[event["build"]] = dataclasses.replace(outcome_of(event), figures=figures)
             self.reference, self.unchecked = _reference_in(event)
         else:
             super().apply(event)
@@ -51,6 +53,7 @@ class ModelHistory(History):
     def _enter(self, trial: Trial) -> None:
         layer = trial.task.layer or 0
         self.tried[layer] += 1
+        self.builds.pop("tuned", None)  # A resumed run has yet to build and check its new winners.
         if leader := fastest([self.leaders.get(layer), trial]):
             self.leaders[layer] = leader
 

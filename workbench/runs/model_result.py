@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from workbench import markup, wording
 from workbench.engine.outcome import State
 from workbench.models import Layer, layer
-from workbench.models.layer import Outline
+from workbench.models.layer import Outline, Rest
 from workbench.runs.history import CLEAR_WIN, fastest
 from workbench.runs.model_history import ModelHistory
 from workbench.runs.trial import Trial
@@ -37,6 +37,29 @@ class ModelResult:
             dataclasses.replace(one, best=winners.get(one.number), trials=history.tried[one.number])
             for one in self._outline.layers(self._tasks, dict(history.baselines))
         ]
+
+    @property
+    def rest(self) -> list[Rest]:
+        """What the model spends outside its layers, once it has been measured whole."""
+        history, layers = self._history, self.layers
+        if len(history.baselines) < len(layers):
+            return []
+
+        def split(build: str) -> tuple[float | None, float | None]:
+            outcome = history.builds.get(build)
+            if not (outcome and outcome.timing and "layout_nanoseconds" in outcome.figures):
+                return None, None
+            in_layers = sum(
+                one.count
+                * ((build == "tuned" and one.best and one.best.seconds) or one.untuned_seconds or 0)
+                for one in layers
+            )
+            moving = outcome.figures["layout_nanoseconds"] / 1e9
+            return moving, max(outcome.timing.seconds - in_layers - moving, 0)
+
+        before, after = split("untuned"), split(self._kept)
+        rows = zip(("changes of layout", "what cannot be tuned"), before, after, strict=True)
+        return [Rest(*row) for row in rows if row[1] is not None]
 
     @property
     def estimated_seconds(self) -> float | None:
@@ -155,4 +178,4 @@ class ModelResult:
     def _repr_html_(self) -> str:
         title = markup.tag("b", self._outline), *(f" · {part}" for part in self.headline())
         notes = (markup.tag("p", note) for note in self.notes)
-        return markup.join(markup.tag("p", *title), *notes, layer.table(self.layers))
+        return markup.join(markup.tag("p", *title), *notes, layer.table(self.layers, self.rest))

@@ -12,6 +12,7 @@ from workbench.engine.outcome import Outcome
 from workbench.errors import InputError
 from workbench.job import Job
 from workbench.logs import output_file
+from workbench.models.model_tasks import Imported
 from workbench.runs.events import Event
 from workbench.runs.header import SURVEY, Header
 from workbench.runs.history import History
@@ -204,8 +205,12 @@ class Run:
         return upward.resumption.resume(self, seconds=seconds, trials=trials)
 
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Writes the best kernel as a library, with programs that call it."""
+        """Writes the best kernel, or the tuned model, as a library with programs that call it."""
         return upward.exporting.export(self, out, overwrite=overwrite)
+
+    def to_torch(self) -> Callable[..., Any]:
+        """The same as a function of torch tensors. It loads TVM into your process."""
+        return upward.exporting.to_torch(self)
 
     def task_named(self, task: Task | str) -> Task:
         if not isinstance(task, Task):
@@ -287,6 +292,7 @@ class RunJob(Job):
         # Takes a trial that was measured by hand, for as long as the search goes on.
         self.offer: Callable[[Task, Config, Outcome], Trial | None] | None = None
         self.predicate: Callable[[Config], object] | None = None  # Its `within`, for resuming.
+        self.model: Imported | None = None  # The one that it tuned, for resuming and exports.
         self.adding = threading.Lock()  # Held while deciding whether it takes more trials.
 
     def begin(self, on_stop: Callable[[], None] | None = None) -> None:

@@ -11,6 +11,7 @@ from workbench.runs.history import CLEAR_WIN
 from workbench.runs.run import Run
 from workbench.runs.trial import Trial
 from workbench.space.region import Region
+from workbench.targets import specs
 
 
 def measured_on(run: Run) -> str:
@@ -95,8 +96,10 @@ def where(run: Run) -> str | None:
 
 def speed(trial: Trial) -> str:
     """Empty where the amount of work is not known, as for many of a log's tasks."""
-    if trial.bytes_per_second:
-        return wording.bandwidth(trial.bytes_per_second)
+    if rate := trial.bytes_per_second:
+        card = specs.spec_for(trial.task.target, trial.timing.device if trial.timing else None)
+        share = f" ({rate / card.bytes_per_second:.0%} of the card's bandwidth)" if card else ""
+        return wording.bandwidth(rate) + share
     return f"{wording.flop(trial.flops)}/s" if trial.flops else ""
 
 

@@ -82,7 +82,7 @@ class Trial:
 
     @property
     def bytes_per_second(self) -> float | None:
-        """The speed of a kernel that has no arithmetic, such as a copy or a transpose."""
+        """The speed of a kernel that has little or no arithmetic, such as a norm or a copy."""
         moved = self.task.moved_bytes
         return moved / self.seconds if self.seconds and moved else None
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from workbench import wording
 from workbench.errors import InputError
 from workbench.ops import Op
+from workbench.ops.fused import Fused
 from workbench.targets import Target, host
 from workbench.targets.device import Device, check_dtype
 from workbench.tasks import target_resolver
@@ -46,6 +47,13 @@ def check_op(op: object) -> None:
         raise InputError("op", "this is a task already; to tune it, call task.tune()")
     if not isinstance(op, Op):
         raise InputError("op", f"needs an op such as wb.ops.conv2d(…), not {wording.quoted(op)}")
+
+
+def check_one_schedule(op: Op, searcher: str) -> None:
+    """For a searcher that sketches one kernel of an op, and leaves the rest untuned."""
+    if isinstance(op, Fused):
+        why = f"{searcher} schedules one kernel, and TVM computes {op.name} in several"
+        raise InputError("tuner", f"{why}. The tuner fast takes it as one")
 
 
 def check_size(op: Op, memory_bytes: int | None, device: str) -> None:

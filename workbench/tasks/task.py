@@ -61,7 +61,7 @@ class Task(ABC):
     code: Code | None = None  # Of the user's own function.
     function: Function | None = None
     reference: str | None = None  # The user's numpy function, pickled.
-    moved_bytes: int | None = None  # Read and written by a function that has no `flop`.
+    moved_bytes: int | None = None  # Read and written, where that says more than `flop` does.
 
     @property
     def label(self) -> str:

@@ -7,17 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from workbench.ops.fused import FUSED, Fused
 from workbench.space.knob import frozen
 from workbench.targets import Target
 from workbench.templates.convolutions import Convolution, TransposedConvolution
 from workbench.templates.fma import Fma
+from workbench.templates.fused_cpu import VectorAttention, VectorRows
+from workbench.templates.fused_cuda import FmaAttention, MmaAttention, Rows
 from workbench.templates.mma import Mma
 from workbench.templates.packed import Packed
 from workbench.templates.products import Matrices, Product
 from workbench.templates.template import Template
 from workbench.templates.wgmma import Wgmma
 
-ALL: tuple[type[Template], ...] = (Fma, Mma, Wgmma, Packed)
+ALL: tuple[type[Template], ...] = (
+    *(Fma, Mma, Wgmma, Packed),
+    *(Rows, MmaAttention, FmaAttention, VectorRows, VectorAttention),
+)
 
 
 class Offer(NamedTuple):
@@ -37,13 +43,25 @@ class Offer(NamedTuple):
             return f"needs float32, not {dtype}"
         return self.template.unmet(dtype, target)
 
+    def unfit(self, op: Fused, target: Target) -> str | None:
+        """As `unmet`, but also where the op's sizes leave it no config."""
+        if reason := self.unmet(op.dtype, target):
+            return reason
+        template = self.bound(op.workload, target)
+        first = {knob.name: knob.choices[0] for knob in template.knobs}
+        objection = None if template.suggestions else template.objection(first)
+        return objection and ("needs " * (not objection.startswith("needs")) + objection)
+
     def bound(self, arguments: Sequence[Any], target: Target) -> Template:
         return _bound(self, frozen(arguments), target)
 
 
 @lru_cache(maxsize=256)  # A template keeps what it has worked out.
 def _bound(offer: Offer, arguments: tuple[Any, ...], target: Target) -> Template:
-    return offer.template(_product_of(offer.kind, arguments), target, offer.tf32)
+    make: Callable[..., Template] = offer.template
+    if offer.kind in FUSED:
+        return make(FUSED[offer.kind].of_workload(arguments), target)
+    return make(_product_of(offer.kind, arguments), target, offer.tf32)
 
 
 def _offers() -> Iterator[Offer]:

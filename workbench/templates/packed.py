@@ -4,14 +4,14 @@ This has the knobs and the rules. The loops are in `engine/relay/our_templates/c
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from workbench.space import Knob
 from workbench.targets import Target
 from workbench.templates.products import ceil_div
-from workbench.templates.template import Template, Values, option
+from workbench.templates.template import ProductTemplate, Values, option, up_to
 
 _CACHE_BYTES = 2**20  # Of a usual core's second level. Only guesses use it.
 _JOBS = 8  # Fewer blocks than this leave cores idle.
@@ -58,12 +58,7 @@ class Cut(NamedTuple):
         return self.blocks * self.block
 
 
-def _up_to(size: int, choices: Sequence[int]) -> list[int]:
-    """As far as the first that covers `size`."""
-    return list(choices[: sum(choice < size for choice in choices) + 1])
-
-
-class Packed(Template):
+class Packed(ProductTemplate):
     name = "packed"
     kinds = ("dense", "batch_matmul")
     families = ("x86", "arm")
@@ -83,20 +78,20 @@ class Packed(Template):
     @cached_property
     def knobs(self) -> tuple[Knob, ...]:
         _, rows, columns, depth = self.product.sizes
-        heights = _up_to(rows, (1, 2, 3, 4, 5, 6, 7, 8, 12))
-        widths = _up_to(columns, [count * self.vectors.lanes for count in (1, 2, 3, 4, 8)])
+        heights = up_to(rows, (1, 2, 3, 4, 5, 6, 7, 8, 12))
+        widths = up_to(columns, [count * self.vectors.lanes for count in (1, 2, 3, 4, 8)])
         blocks = 32, 64, 128, 256, 512, 1024
         return (
             option("tile_m", heights, "rows of the tile of sums that stays in registers"),
             option("tile_n", widths, "its columns, in whole vectors"),
-            option("block_m", _up_to(rows, blocks), "the most rows in one thread's block"),
-            option("block_n", _up_to(columns, blocks), "the most columns in it"),
+            option("block_m", up_to(rows, blocks), "the most rows in one thread's block"),
+            option("block_n", up_to(columns, blocks), "the most columns in it"),
             option(
                 "block_k",
-                _up_to(depth, (128, 256, 512, 2048, 2**16))[::-1],
+                up_to(depth, (128, 256, 512, 2048, 2**16))[::-1],
                 "the most terms added to a tile before the next tile's turn",
             ),
-            option("unroll", _up_to(depth, (1, 2, 4)), "terms in one pass of the inner loop"),
+            option("unroll", up_to(depth, (1, 2, 4)), "terms in one pass of the inner loop"),
             option("pack_data", (0, 1), "1 first copies the data into the order of its reading"),
             option(
                 "parallel",

@@ -23,7 +23,7 @@ C_TYPES = {
     "uint16": "unsigned short",
     "uint8": "unsigned char",
 }
-_HEADERS = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
+HEADERS = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
 KERNEL = "KERNEL"  # Stands for the kernel's name and parameters, which TVM chooses.
 
 
@@ -67,7 +67,7 @@ def _read(name: str) -> str:
 
 
 @cache
-def kernel_file() -> jinja2.Template:
+def kernel_file(name: str = "kernel.cu") -> jinja2.Template:
     files = jinja2.Environment(
         loader=jinja2.FunctionLoader(_read),
         undefined=jinja2.StrictUndefined,
@@ -78,7 +78,7 @@ def kernel_file() -> jinja2.Template:
         block_start_string="<%",  # PTX is full of Jinja's own "{%".
         block_end_string="%>",
     )
-    return files.get_template("kernel.cu")
+    return files.get_template(name)
 
 
 def launches(plan: Plan, epilogue: Epilogue) -> list[Launch]:
@@ -96,7 +96,7 @@ def launches(plan: Plan, epilogue: Epilogue) -> list[Launch]:
             epilogue=epilogue,
             tensors=tensors,
             joining=joining,
-            headers=[header for kind, header in _HEADERS.items() if kind in types],
+            headers=[header for kind, header in HEADERS.items() if kind in types],
             c_type=C_TYPES.__getitem__,
         )
 

@@ -1,26 +1,33 @@
 """What every template of the workbench's own has, whatever it is for."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+from workbench.ops.fused import Fused
 from workbench.space import Knob
 from workbench.targets import Target
 from workbench.templates.products import Product
 
 Values = Mapping[str, Any]  # A value for each knob.
+Kind = TypeVar("Kind", bound=Fused)
 
 
 def option(name: str, choices: Sequence[Any], help: str) -> Knob:
     return Knob(name, "option", tuple(choices), help=help)
 
 
-@dataclass(frozen=True)
+def up_to(size: int, choices: Sequence[int]) -> list[int]:
+    """As far as the first that covers `size`."""
+    return list(choices[: sum(choice < size for choice in choices) + 1])
+
+
 class Template(ABC):
-    """One way to compute one product on one target. It knows nothing of TVM.
+    """One way to compute one op on one target. It knows nothing of TVM.
 
     The engine asks `unmet` whether to offer it, declares its `knobs` to AutoTVM, and asks
     `objection` before it lowers a config. The fast tuner opens with its `suggestions`.
@@ -31,9 +38,7 @@ class Template(ABC):
     families: ClassVar[tuple[str, ...]]  # The values of `Target.family` that it is for.
     has_tf32: ClassVar[bool] = False  # Whether it has a second form, for precision="tf32".
 
-    product: Product
     target: Target
-    tf32: bool = False
 
     @classmethod
     @abstractmethod
@@ -43,7 +48,11 @@ class Template(ABC):
     @property
     @abstractmethod
     def knobs(self) -> tuple[Knob, ...]:
-        """The first two are the tile's rows and columns."""
+        """The first two say what a block or a thread takes on."""
+
+    @property
+    @abstractmethod
+    def flop(self) -> int: ...
 
     @abstractmethod
     def objection(self, config: Values) -> str | None:
@@ -71,3 +80,41 @@ class Template(ABC):
             return (seen[tile] - 1) // 3
 
         return sorted(ranked, key=lambda config: self.guess(config) * 1.5 ** repeats(config))
+
+
+@dataclass(frozen=True)
+class ProductTemplate(Template):
+    """For a dense layer or a convolution, seen as a matrix product."""
+
+    product: Product
+    target: Target
+    tf32: bool = False
+
+    @property
+    def flop(self) -> int:
+        return self.product.flop
+
+
+@dataclass(frozen=True)
+class FusedTemplate(Template, Generic[Kind]):
+    """For attention or a row op, as one kernel."""
+
+    op: Kind
+    target: Target
+
+    @classmethod
+    def unmet(cls, dtype: str, target: Target) -> str | None:
+        return None
+
+    @property
+    def flop(self) -> int:
+        return self.op.flop
+
+    def objection(self, config: Values) -> str | None:
+        return None
+
+    def candidates(self) -> Iterable[Values]:
+        """These spaces are small, so `guess` ranks them whole."""
+        names = [knob.name for knob in self.knobs]
+        for values in itertools.product(*(knob.choices for knob in self.knobs)):
+            yield dict(zip(names, values, strict=True))

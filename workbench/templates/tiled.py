@@ -7,16 +7,24 @@ from functools import cached_property
 from typing import Any
 
 from workbench.space import Knob
+from workbench.targets import Target
 from workbench.targets.architectures import architecture
 from workbench.targets.presets import PRESETS
 from workbench.templates.plan import Plan
 from workbench.templates.products import ceil_div
-from workbench.templates.template import Template, Values, option
+from workbench.templates.template import ProductTemplate, Values, option
 
 _REGISTERS_PER_SM = 65536
 _WORKING_REGISTERS = 40  # Addresses and the like, besides what a thread holds.
 _MOST_LOADS = 80  # What wgmma's smallest tile takes, where bytes are gathered one by one.
 _MOST_SCRATCH = 2**26
+
+
+def usual_multiprocessors(target: Target) -> int:
+    """Of a card of this architecture. Only guesses use it."""
+    sm = architecture(target.arch or "")
+    alike = (preset for preset in PRESETS.values() if architecture(preset.arch) == sm)
+    return next((preset.multiprocessors for preset in alike), 80)
 
 
 def tile_knobs(rows: tuple[int, ...], columns: tuple[int, ...]) -> tuple[Knob, Knob]:
@@ -33,7 +41,7 @@ SPLIT = option(
 )
 
 
-class Tiled(Template):
+class Tiled(ProductTemplate):
     """A block computes a tile of the output, and walks along the sum through shared memory."""
 
     kinds = ("dense", "batch_matmul", "conv2d", "conv2d_transpose")
@@ -68,10 +76,7 @@ class Tiled(Template):
 
     @cached_property
     def _multiprocessors(self) -> int:
-        """A usual card's of this architecture. Only guesses use it."""
-        sm = architecture(self.target.arch or "")
-        alike = (preset for preset in PRESETS.values() if architecture(preset.arch) == sm)
-        return next((preset.multiprocessors for preset in alike), 80)
+        return usual_multiprocessors(self.target)
 
     def objection(self, config: Values) -> str | None:
         _, rows, columns, _ = self.product.sizes

@@ -1,6 +1,7 @@
 """Builds and runs a whole model, and judges its outputs."""
 
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.engine.relay.methods import Methods
 
 _RUN_SECONDS = 600
+_BUILDS_KEPT = 2
 
 
 @dataclass
@@ -44,23 +46,38 @@ class Reference:
 
 
 class EndToEnd:
-    def __init__(self, model: Imported, target: Target, device: Device, scope: client.Scope):
+    def __init__(self, model: Imported, target: Target, device: Device | None, scope: client.Scope):
+        """With no device, it can still build."""
         self._model = model
         self._target = target
         self._device = device
         self._scope = scope
         self._relay = client.relay_methods(partial(scope.call, RELAY))
         self._scratch = Scratch()
+        self._in_use: list[Scratch] = []  # A build's folder lasts while anyone holds it.
 
     def build(
         self, records: Iterable[str], target: str | None = None, opt_level: int = 3
     ) -> Built | Outcome:
         """Under a log of these lines."""
-        source, target = self._model.scratch.path, target or self._target.tvm
-        try:
-            return self._relay.build_model(source, target, list(records), self._folder(), opt_level)
-        except client.WorkerDiedError as death:
-            return Outcome(State.BUILD_ERROR, str(death))
+        model, target, lines = self._model, target or self._target.tvm, list(records)
+        key = target, str(opt_level), *sorted(lines)
+        if (kept := model.builds.pop(key, None)) is None:
+            scratch = Scratch()
+            try:
+                built = self._relay.build_model(
+                    model.scratch.path, target, lines, scratch.path, opt_level
+                )
+            except client.WorkerDiedError as death:
+                return Outcome(State.BUILD_ERROR, str(death))
+            if isinstance(built, Outcome):
+                return built
+            kept = built, scratch
+        self._in_use.append(kept[1])
+        model.builds[key] = kept
+        for older in list(model.builds)[:-_BUILDS_KEPT]:
+            model.builds.pop(older, None)
+        return kept[0]
 
     def run(self, built: Built | Outcome) -> Build:
         if isinstance(built, Outcome):
@@ -81,9 +98,8 @@ class EndToEnd:
     def reference(self) -> Reference:
         """Never TVM's own import of an ONNX file, whose errors both sides would share."""
         out = Path(self._folder(), "expected.npz")
-        names = agreement.ONNX_REFERENCES if self._model.from_onnx else (agreement.PLAIN_BUILD,)
         failures = []
-        for name in names:
+        for name in self._model.references:
             try:
                 self._write_outputs(name, str(out))
             except client.CancelledError:
@@ -99,7 +115,9 @@ class EndToEnd:
 
     def _write_outputs(self, reference: str, out: str) -> None:
         source, inputs = self._model.scratch.path, self._model.inputs
-        if reference != agreement.PLAIN_BUILD:
+        if reference == agreement.PYTORCH:
+            shutil.copy(Path(source, agreement.EXPECTED), out)
+        elif reference != agreement.PLAIN_BUILD:
             self._relay.outputs_by_reference(reference, source, inputs, out)
         elif isinstance(built := self.build((), "llvm", opt_level=0), Outcome):
             raise EngineError(built.reason)
@@ -119,6 +137,7 @@ class EndToEnd:
     def _on_device(
         self, builds: list[Built], work: "Callable[[type[Methods], Visit], Result | Absence]"
     ) -> Result | Outcome:
+        assert self._device is not None
         errand = Errand(lambda send, at: work(client.relay_methods(send), at), builds, _RUN_SECONDS)
         with contextlib.closing(Runner(self._scope, self._device, Patience())) as runner:
             return runner.run(errand)

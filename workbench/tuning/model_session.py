@@ -13,15 +13,17 @@ from workbench import wording
 from workbench.engine import client, wire
 from workbench.engine.interpreters import RELAY
 from workbench.engine.messages import Activity, Event, Start
-from workbench.errors import EngineError, InputError
-from workbench.models import ModelTasks, untuned_times
+from workbench.errors import EngineError, InputError, StorageError
+from workbench.models import ModelTasks, kept, untuned_times
 from workbench.models.layer import ceilings
+from workbench.models.model_tasks import Imported
 from workbench.runs import Run, events
+from workbench.runs.model_history import ModelHistory
 from workbench.runs.writer import Writer
 from workbench.space.region import Region
 from workbench.targets.device import Device
 from workbench.tasks.devices import devices_of
-from workbench.tuning import session
+from workbench.tuning import bookkeeping, session
 from workbench.tuning.model_referee import ModelReferee
 from workbench.tuning.options import Options, built_in
 
@@ -36,14 +38,29 @@ def start(tasks: ModelTasks, **given: object) -> Run:
         )
     devices = devices_of(tasks.target, options.gpus, options.cold_cache)
     writing = session.new_run(tasks.every, options, devices, model=tasks.outline)
+    assert writing.run.folder is not None
+    try:
+        kept.copy(tasks.outline, tasks.imported, writing.run.folder)
+    except StorageError as error:
+        bookkeeping.conclude(writing, False, error)
+        raise
     return _ModelSession(writing, tasks, devices, options.starts_warm).begin()
+
+
+def go_on(writer: Writer, model: Imported, devices: Sequence[Device]) -> Run:
+    run = writer.run
+    assert run.header.model is not None
+    assert isinstance(run.history, ModelHistory)
+    tasks = ModelTasks(run.tasks, run.header.model, model)
+    tasks.untuned = dict(run.history.baselines)
+    return _ModelSession(writer, tasks, devices, warm_start=False).begin()
 
 
 class _ModelSession(session.Session):
     def __init__(
         self, writer: Writer, tasks: ModelTasks, devices: Sequence[Device], warm_start: bool
     ) -> None:
-        self._tasks = tasks
+        self._tasks, writer.run.job.model = tasks, tasks.imported
         self._judging = client.Scope(RELAY)  # It outlasts the search's.
         self._ready = threading.Event()
         described = [task.for_engine() for task in tasks.every]
@@ -68,7 +85,7 @@ class _ModelSession(session.Session):
             self._request(),
             layers=[task.layer or 0 for task in tasks],
             counts=[layer.count for layer in layers],
-            untuned=[tasks.index(layer.untuned_task) for layer in layers],
+            untuned=[None if one.is_fused else tasks.index(one.untuned_task) for one in layers],
         )
 
     def _on_event(self, event: Event) -> None:

@@ -55,11 +55,14 @@ class LayerTable:
         if not layers:
             self.widget.show()
             return
-        columns = {k: v for k, v in layer.columns(layers).items() if k != "tasks"}
+        rest = state.run.model.rest if state.run and state.run.model else []
+        columns = {k: v for k, v in layer.columns(layers, rest).items() if k != "tasks"}
         head = tag("tr", *(tag("th", title) for title in columns))
         rows = (self._row(one, columns, max(one.share for one in layers)) for one in layers)
-        table = tag("table", tag("thead", head), tag("tbody", *rows), cls="wb-table")
-        legend = "Times are of one call."
+        others = list(zip(*columns.values(), strict=True))[len(layers) :]
+        last = (tag("tr", *(tag("td", cell) for cell in cells)) for cells in others)
+        table = tag("table", tag("thead", head), tag("tbody", *rows, *last), cls="wb-table")
+        legend = "Times are of one call." + f" {layer.REST_LEGEND}" * bool(rest)
         if isinstance(state.tasks, ModelTasks) and not (state.run and state.run.model):
             legend = self._remark or state.tasks.legend
         self.widget.show(tag("div", table), parts.muted(f"{legend} Click a layer to look at it."))

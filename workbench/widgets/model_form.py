@@ -26,6 +26,7 @@ class Given:
     model: Any = ""
     shapes: Mapping[str, Any] | None = None
     params: Mapping[str, Any] | None = None
+    args: Any = None
 
     @property
     def path(self) -> str:
@@ -33,13 +34,15 @@ class Given:
 
     @cached_property
     def source(self) -> sources.Source:
-        return sources.open_model(self.model, self.params)
+        return sources.open_model(self.model, self.params, self.args)
 
 
 class ModelForm:
     def __init__(self, given: Given, on_change: Callable[[], None]) -> None:
         self._given, self._on_change = given, on_change
-        hint = "path of an ONNX file" if given.path or given.model == "" else "given in Python"
+        hint = (
+            "path of an ONNX or .pt2 file" if given.path or given.model == "" else "given in Python"
+        )
         path = ipywidgets.Text(given.path, placeholder=hint, continuous_update=False)
         self._file = parts.Field("file", path, 330, "Press Enter to read it")
         self._upload = parts.row(Upload(self._uploaded, self._file.complain), cls="wb-buttons")
@@ -124,7 +127,7 @@ class ModelForm:
             for key in error.example.keys() & self._sizes.keys():
                 self._sizes[key].complain("needs a size")
             problem = error.what
-        elif error.field in ("model", "shapes", "params"):
+        elif error.field in ("model", "shapes", "params", "args"):
             parts.set_class(self._file.widget, "wb-invalid", error.field == "model")
             problem = error.problem
         else:
@@ -142,4 +145,5 @@ class ModelForm:
         sizes = shapes.brief({key: fields.integers(text, 1) for key, text in self.shapes.items()})
         more = f", shapes={sizes!r}" if sizes else ""
         more += ", params=params" if self._given.params and not self.path else ""
+        more += ", args=args" if self._given.args is not None and not self.path else ""
         return [model, f"tasks = wb.extract(model, {target}{more})"]

@@ -9,7 +9,7 @@ from workbench.engine import client
 from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError
 from workbench.kernels import Kernel
-from workbench.models import ModelTasks, sources
+from workbench.models import ModelTasks, pytorch, sources
 from workbench.models.extraction import subject_of
 from workbench.ops import Op, functions
 from workbench.runs import Run, Trial
@@ -62,12 +62,12 @@ class Workbench:
         elif own.is_tvm_task(op) or (functions.is_function(op) and not sources.is_model(op)):
             target = target or (str(op.target) if own.is_tvm_task(op) else None)
             op = Own(op, args, reference)
-        elif args is not None or reference is not None:
+        elif reference is not None or (args is not None and not pytorch.is_model(op)):
             raise InputError(
                 "reference" if args is None else "args", "needs a function of your own"
             )
         elif sources.is_model(op):
-            op = Given(op, shapes, params)
+            op = Given(op, shapes, params, args)
         elif op is not None:
             fit.check_op(op)
         client.start(RELAY)

@@ -13,6 +13,7 @@ from workbench.charts import report
 from workbench.errors import InputError, WorkbenchError
 from workbench.kernels import highlight
 from workbench.markup import Html, join, tag
+from workbench.models import kept
 from workbench.runs import Run, replay
 from workbench.tuning import resumption
 from workbench.widgets import controls, parts, starting
@@ -23,7 +24,7 @@ _HELP = {
     "Resume": "Tunes on, for the rest of its budget or its first one again, and repeats no config",
     "Replay": "Plays this run as a recording",
     "End the replay": "Goes back to the run itself",
-    "Export": f"Writes the best kernel to {EXPORTS}/, with C++ and Python that call it",
+    "Export": f"Writes the best build to {EXPORTS}/, with C++ and Python that call it",
     "Report": "Downloads this run as one HTML file that opens offline",
 }
 _RESUMED = "Resumed with the run's own tuner and budget, not the form's."
@@ -52,7 +53,8 @@ class RunButtons:
             "Resume": ended and resumption.obstacle(run) is None and run.tasks[0].has_code,
             "Replay": ended and tried and not run.is_recording,
             "End the replay": _original(run) is not None,
-            "Export": ended and best is not None and best.task.has_code and not run.model,
+            "Export": ended
+            and (_has_model(run) or (best is not None and best.task.has_code and not run.model)),
             "Report": tried,
         }
         return [key for key, shown in offered.items() if shown]
@@ -113,6 +115,12 @@ class RunButtons:
     def _send_report(self, run: Run) -> None:
         page = report.html(run).encode()
         parts.locked(self.download.send, {"name": f"{_name(run)}.html"}, [page])
+
+
+def _has_model(run: Run) -> bool:
+    outline = run.header.model
+    is_measured = outline and run.model and run.model.after and not run.is_recording
+    return bool(outline and is_measured and (run.job.model or not kept.lack(outline, run.folder)))
 
 
 def _name(run: Run) -> str:

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.markup import Html, tag
 from workbench.models import ModelTasks, extract
 from workbench.ops import Op, functions
+from workbench.ops.fused import Fused
 from workbench.targets import Target
 from workbench.tasks import Implementation, Task
 from workbench.widgets import code, parts
@@ -22,7 +23,7 @@ from workbench.widgets.tuning_form import TuningForm
 
 _TYPING_PAUSE = 0.15
 _ALL = -1
-_ASK_FOR_MODEL = "Type the path of an ONNX file and press Enter, or upload one."
+_ASK_FOR_MODEL = "Type the path of an ONNX or .pt2 file and press Enter, or upload one."
 
 
 class Subject:
@@ -97,7 +98,8 @@ class Subject:
             return None
         output = f"{wording.shape(op.output_shape)} {op.output_dtype}"
         self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
-        self._tuning.offer(list(TUNERS))
+        self._tuning.offer(list(backends.DEFAULT.tuners if isinstance(op, Fused) else TUNERS))
+        tuner = None if isinstance(op, Fused) else tuner
         return None if target is None else lambda: self._extract(op, target, tuner, missing)
 
     def _extract(

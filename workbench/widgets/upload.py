@@ -27,7 +27,7 @@ class Upload(anywidget.AnyWidget):
         on_problem: Callable[[str], None],
         folder: str = FOLDER,
         most_bytes: int = MAX_FILE_BYTES,
-        title: str = "An ONNX file, with its weights' file if it has one",
+        title: str = "A .pt2 file, or an ONNX file with any file of its weights",
     ) -> None:
         super().__init__(layout=parts.plain_layout(), title=title)
         self._folder, self._most = folder, most_bytes

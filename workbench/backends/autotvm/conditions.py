@@ -7,6 +7,7 @@ from workbench import templates, wording
 from workbench.cuda import toolkit
 from workbench.ops import Op
 from workbench.ops.convolution import Conv2d
+from workbench.ops.fused import Fused
 from workbench.ops.layer import Layer
 from workbench.targets import Target
 
@@ -252,6 +253,8 @@ def _suits(offer: templates.Offer) -> Condition:
 
 def _ours(op: Op, target: Target) -> dict[str, tuple[Condition, ...]]:
     """The workbench's own templates. One with a TF32 form takes it where the op allows."""
+    if isinstance(op, Fused):
+        return {offer.name: (offer.unfit,) for offer in templates.offers(op.name, target)}
     if not isinstance(op, Layer):
         return {}
     ungrouped = _needs("one group", lambda op, _: getattr(op, "groups", 1) == 1)

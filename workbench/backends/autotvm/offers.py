@@ -9,7 +9,7 @@ from workbench.backends.autotvm import conditions
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine import client
 from workbench.errors import EngineError
-from workbench.ops import Op
+from workbench.ops import Op, base
 from workbench.ops.layer import Layer
 from workbench.space import Space
 from workbench.space.knob import frozen
@@ -54,7 +54,8 @@ def _implementation(offer: "Offered", op: Op, target: Target) -> Implementation:
     space, args = Space(tuple(task["knobs"])), frozen(task["spec"]["args"])
     flop = float(op.flop)  # Some templates count theirs wrongly.
     note = " ".join(_notes(offer, args, op, target)) or None
-    made = AutoTvmTask(name, op, target, space, flop, args, default, note=note)
+    moved = base.streamed_bytes(op)
+    made = AutoTvmTask(name, op, target, space, flop, args, default, note=note, moved_bytes=moved)
     return Implementation(name, True, made, None, default, offer["name"])
 
 

@@ -11,6 +11,7 @@ from workbench import notices, templates, upward
 from workbench.engine.messages import TaskSpec
 from workbench.errors import InputError, UnavailableError
 from workbench.ops import base
+from workbench.ops.fused import Fused
 from workbench.tasks import Task
 from workbench.templates.template import Template
 
@@ -28,6 +29,8 @@ class AutoTvmTask(Task):
     @property
     def tuners(self) -> tuple[str, ...]:
         """Another backend's tuners leave the template aside, and tune what it computes."""
+        if isinstance(self.op, Fused):
+            return super().tuners
         others = (one for one in upward.backends.ALL if one.can_adopt(self))
         return *super().tuners, *(tuner for one in others for tuner in one.tuners)
 

@@ -69,6 +69,7 @@ class RelaxTask(SketchedTask):
 def of_op(op: ops.Op, target: object) -> RelaxTask:
     client.start(RELAX)  # It loads while the target is resolved.
     resolved = fit.target_holding(op, target)
+    fit.check_one_schedule(op, "MetaSchedule")
     _check_target(resolved)
     try:
         made = _extracted(json.dumps(ops.pack(op)), resolved.tvm)

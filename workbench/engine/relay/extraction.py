@@ -13,7 +13,9 @@ from tvm.target.codegen import target_has_features
 from workbench import ops, wording
 from workbench.engine import wire, worker
 from workbench.engine.relay import loops, our_templates, templates
+from workbench.engine.relay.our_templates import fused_calls
 from workbench.errors import EngineError, InputError
+from workbench.ops.fused import Fused
 from workbench.ops.layer import Layer
 from workbench.ops.registry import Packed
 from workbench.templates import OFFERS
@@ -23,7 +25,8 @@ EXTRACT_SECONDS = 60
 
 def relay_module(op: ops.Op) -> tvm.IRModule:
     inputs = [relay.var(name, shape=dims, dtype=dtype) for name, (dims, dtype) in op.inputs.items()]
-    return tvm.IRModule.from_expr(relay.Function(inputs, op.in_relay(relay, *inputs)))
+    body = fused_calls.call(op, inputs) if isinstance(op, Fused) else op.in_relay(relay, *inputs)
+    return tvm.IRModule.from_expr(relay.Function(inputs, body))
 
 
 def layout_passes_to_skip(op: ops.Op, target: tvm.target.Target) -> list[str]:
@@ -45,6 +48,8 @@ def extract(op: Packed, target: str) -> list[Offered]:
     """Each implementation that Relay has for the op, with its task if it has a template."""
     whole = ops.unpack(op)
     with worker.work_limit(EXTRACT_SECONDS):
+        if isinstance(whole, Fused):
+            return [_described(offer, target) for offer in _fused_offers(whole, target)]
         try:
             module = relay.transform.InferType()(relay_module(whole))
         except Exception as error:
@@ -129,6 +134,13 @@ def _our_offers(op: Layer, module: tvm.IRModule, target: tvm.target.Target) -> l
     with our_templates.allowing_tf32(op.allows_tf32):
         ours = our_templates.implementations(op.name, call.attrs, inputs, op.sum_dtype, target)
     return [_Offer(one.name, templates.plain(one.workload), False) for one in ours]
+
+
+def _fused_offers(op: Fused, target: str) -> list[_Offer]:
+    """TVM's own steps, which have no knobs, and then our templates."""
+    ours = fused_calls.offers(op, tvm.target.Target(target))
+    steps = _Offer(f"{op.name}_in_steps.relay", None, True)
+    return [steps, *(_Offer(one.name, (one.name, *op.workload), False) for one in ours)]
 
 
 def _described(offer: _Offer, target: str) -> Offered:

@@ -4,6 +4,8 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import tvm
 from tvm import te
@@ -28,7 +30,7 @@ from workbench.errors import InvalidConfigError
 from workbench.kernels import Kernel, Stage
 from workbench.space import Config
 from workbench.templates import anatomy
-from workbench.templates.plan import Plan
+from workbench.templates.fused_cuda import Written
 from workbench.templates.template import Values
 from workbench.templates.tiled import Tiled
 
@@ -52,8 +54,8 @@ def read_kernel(task: TaskSpec, config: Config | None, check: bool, previews: st
         kernel.problem, kernel.main = plan.problem, plan.main
         kernel.send(**(explained := plan.texts))
         config = Config({}) if plan.config is None else templates.config_of(plan.config)
-        ours = _plan_of(task, config)
-        script = (lambda module: _planned_tir(module.script())) if ours else tvm.IRModule.script
+        ours = _writer_of(task)
+        script = partial(_planned_tir, ours) if ours else tvm.IRModule.script
         with kernel.building():
             if plan.target.kind.name == "cuda":
                 _add_cuda(kernel, plan, script, previews)
@@ -63,7 +65,7 @@ def read_kernel(task: TaskSpec, config: Config | None, check: bool, previews: st
             return kernel.kernel(task, config, check)
         kernel.texts |= explained
         if ours:  # Its tiling is no loop nest, and is made where it is asked for.
-            tiling, found = None, _planned_stages(ours, plan.tensors)
+            tiling, found = None, _planned_stages(ours, config, plan.tensors)
         else:
             tiling, found = loops.tiling(plan.schedule, plan.main), stages.read(plan.schedule)
         return kernel.kernel(task, config, check, tiling=tiling, stages=tuple(found))
@@ -147,26 +149,32 @@ _HEADING = """\
 """
 
 
-def _plan_of(task: TaskSpec, config: Values) -> Plan | None:
+def _writer_of(task: TaskSpec) -> Tiled | Written[Any] | None:
     """None for any other kind of task."""
     if "ansor" in task or task["template"]:
         return None
     template = our_templates.template_of(templates.restore(task))
-    return template.plan(config) if isinstance(template, Tiled) else None
+    return template if isinstance(template, Tiled | Written) else None
 
 
-def _planned_tir(script: str) -> str:
+def _planned_tir(template: Tiled | Written[Any], module: tvm.IRModule) -> str:
     """Without the CUDA that it carries, and with the names that the CUDA has for its tensors."""
-    names = dict(zip(re.findall(r"(\w+): T\.Buffer", script), _ROLES, strict=False))
+    roles = _ROLES if isinstance(template, Tiled) else ("output", *template.op.inputs)
+    script = module.script()
+    names = dict(zip(re.findall(r"(\w+): T\.Buffer", script), roles, strict=False))
     script = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), _CARRIED.sub("", script))
     return _HEADING + re.sub(r'"workbench_\w+"', '"the_cuda_kernel"', script).rstrip() + "\n"
 
 
-def _planned_stages(plan: Plan, tensors: Sequence[te.Tensor]) -> list[Stage]:
+def _planned_stages(
+    template: Tiled | Written[Any], config: Values, tensors: Sequence[te.Tensor]
+) -> list[Stage]:
+    if isinstance(template, Written):
+        return template.stages(config)
     names = *_ROLES, *(str(tensor.op.name) for tensor in tensors[len(_ROLES) :])
     sizes = {
         name: math.prod(map(int, tensor.shape)) * tvm.DataType(tensor.dtype).itemsize()
         for name, tensor in zip(names, tensors, strict=True)
     }
     output_bytes = sizes.pop("output")
-    return list(anatomy.stages(plan, sizes, output_bytes))
+    return list(anatomy.stages(template.plan(config), sizes, output_bytes))

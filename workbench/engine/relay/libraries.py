@@ -1,7 +1,6 @@
 """Builds a library to hand over, and reads from the build how it is called."""
 
 import contextlib
-import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import tvm
 from tvm import tir
 
-from workbench.engine import worker
+from workbench.engine import graphs, worker
 from workbench.engine.messages import CudaParts, Host, HostKernel, LibraryTensor, TaskSpec, Written
 from workbench.engine.relay import (
     cuda_backend,
@@ -54,7 +53,7 @@ def write_library(task: TaskSpec, config: Config | None, op: Packed | None, fold
     with worker.work_limit(worker.patient_seconds(task["flop"])):
         built = object_files.build(task, config, op, [hosts])
         module_files.save_object(built.module, Path(folder, "library.o"))
-    found = _graph(built.factory) if op else _template(task, config, Path(folder))
+    found = _graph(built.factory, Path(folder)) if op else _template(task, config, Path(folder))
     found |= {"tvm": tvm.__version__, "tvm_folder": str(_tvm_folder()), "cuda": None}
     if tvm.target.Target(task["target"]).kind.name == "cuda":
         names = {name for name, _ in found["calls"]}
@@ -68,29 +67,18 @@ def _tvm_folder() -> Path:
     return package if (package / "include").is_dir() else package.parents[1]
 
 
-def _graph(factory: Any) -> Written:
+def _graph(factory: Any, folder: Path) -> Written:
     """Relay's own plan of memory is left aside: it puts larger tensors where the output will be."""
-    graph, constants = json.loads(factory.get_graph_json()), factory.get_params()
-    columns = (graph["attrs"][name][1] for name in ("shape", "dltype"))
-    tensors = [
-        LibraryTensor("inner", shape, dtype, "inner", storage)
-        for storage, (shape, dtype) in enumerate(zip(*columns, strict=True))
-    ]
-    first, calls = graph["node_row_ptr"], []
-    for number, node in enumerate(graph["nodes"]):
-        places = [first[source] + output for source, output, _ in node["inputs"]]
-        made = tensors[first[number]]
-        if node["op"] == "null":
-            made.name, made.role = node["name"], "input"
-            if node["name"] in constants:
-                made.role, made.value = "constant", constants[node["name"]].numpy().tobytes()
-        elif node["attrs"]["func_name"] == "__nop":  # A reshape.
-            made.storage = tensors[places[0]].storage
-        else:
-            places += range(first[number], first[number + 1])
-            calls.append((node["attrs"]["func_name"], places))
-    ((last, output, _),) = graph["heads"]
-    tensors[first[last] + output].name = tensors[first[last] + output].role = "output"
+    (tensors, calls, (last,), _), constants = (
+        graphs.read(factory.get_graph_json()),
+        factory.get_params(),
+    )
+    for one in tensors:
+        if one.role == "input" and one.name in constants:
+            one.role, one.value = "constant", constants[one.name].numpy().tobytes()
+    if constants:
+        tvm.runtime.save_param_dict_to_file(constants, str(folder / "weights.params"))
+    tensors[last].name = tensors[last].role = "output"
     return {"form": "graph", "tensors": tensors, "calls": calls}
 
 

@@ -24,6 +24,7 @@ from workbench.engine.relay import (
     schedules,
 )
 from workbench.engine.relay.ansor import states
+from workbench.engine.relay.our_templates import fused_calls
 from workbench.errors import EngineError, InvalidConfigError, WorkbenchError
 from workbench.ops.registry import Packed
 from workbench.space import Config
@@ -107,7 +108,7 @@ def _untuned(task: TaskSpec) -> Iterator[None]:
                 return [one]
         return offered
 
-    with mock.patch.object(te_compiler, "get_valid_implementations", only):
+    with mock.patch.object(te_compiler, "get_valid_implementations", only), fused_calls.kept():
         yield
     if not found:
         raise EngineError(f"relay.build never offered {task['name']} for this op")

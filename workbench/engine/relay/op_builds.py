@@ -28,6 +28,7 @@ from workbench.errors import EngineError
 from workbench.ops import comparison, probes
 from workbench.ops.registry import Packed
 from workbench.space import Config
+from workbench.templates import OFFERS
 
 
 class _OneRecord(autotvm.task.ApplyHistoryBest):
@@ -67,7 +68,10 @@ def with_implementation(name: str | None) -> Iterator[None]:
         offered = valid(*arguments)
         return [one for one in offered if one.name == name] or list(offered)
 
-    with mock.patch.object(te_compiler, "get_valid_implementations", only):
+    with (
+        mock.patch.object(te_compiler, "get_valid_implementations", only),
+        our_templates.fused_calls.kept(name in OFFERS),
+    ):
         yield
 
 

@@ -34,7 +34,14 @@ struct Tensor {
 const std::vector<Tensor> kTensors = {
 @tensors@
 };
-const double kTolerance = @tolerance@;
+// An error may be kTolerance, plus kRelative of its output's size and of a typical one's.
+const double kTolerance = @tolerance@, kRelative = @relative@;
+
+inline std::string Text(const std::string& name) {
+  std::ifstream file(name, std::ios::binary);
+  if (!file) throw std::runtime_error("cannot open " + name + "; run this in its folder");
+  return {std::istreambuf_iterator<char>(file), {}};
+}
 
 // A .npy file's values. Its header must give this tensor's shape and type, in C order.
 inline Bytes Read(const Tensor& tensor) {
@@ -111,11 +118,13 @@ inline bool Matches(const Tensor& tensor, const Bytes& actual) {
   Bytes expected = Read({tensor.name, tensor.file, "float64", "<f8", tensor.shape, true});
   auto at = ReaderOf(tensor.dtype);
   size_t wrong = 0, count = tensor.count();
-  double worst = 0;
+  double worst = 0, allowed = kTolerance, typical = 0;
+  for (size_t i = 0; i < count; ++i) typical += std::fabs(At<double>(expected, i)) / count;
   for (size_t i = 0; i < count; ++i) {
     double error = std::fabs(at(actual, i) - At<double>(expected, i));
-    wrong += !(error <= kTolerance);  // Written so that NaN counts as wrong.
-    worst = std::max(worst, error);
+    double limit = kTolerance + kRelative * (std::fabs(At<double>(expected, i)) + typical);
+    wrong += !(error <= limit);  // Written so that NaN counts as wrong.
+    if (error >= worst) worst = error, allowed = limit;
   }
   if (wrong) {
     std::printf("WRONG: %zu of %zu values of %s differ from @reference@", wrong, count,
@@ -123,7 +132,7 @@ inline bool Matches(const Tensor& tensor, const Bytes& actual) {
   } else {
     std::printf("OK: %s matches @reference@", tensor.name.c_str());
   }
-  std::printf(" (largest error %.3g, allowed %.3g)\n", worst, kTolerance);
+  std::printf(" (largest error %.3g, allowed %.3g)\n", worst, allowed);
   return !wrong;
 }
 

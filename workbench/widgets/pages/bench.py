@@ -1,6 +1,7 @@
 """How fast the form's op is with no tuning, and how that scales."""
 
 import threading
+from collections.abc import Mapping
 
 from workbench import notices
 from workbench.benching import Sweep, calls
@@ -10,6 +11,7 @@ from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.markup import Html, tag
 from workbench.ops import Op
 from workbench.targets import Target
+from workbench.tasks import Task
 from workbench.widgets import code, controls, latest, parts
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
@@ -17,8 +19,6 @@ from workbench.widgets.state import State
 
 _ALL = ""
 _MEASURES = {"seconds": "time", "flops": "GFLOP/s"}
-_NOT_FOR_FUNCTIONS = "Bench is for ops. Tune times your function untuned, and draws that as a line."
-_ONLY_TEMPLATES = "These are Relay's builds. To set {} beside them, start a race in Compare."
 _OTHER_TARGETS = 'Choose the target "This CPU", or "Remote device…" for a GPU elsewhere.'
 _NOTHING = (
     "Bench builds each of TVM's implementations of this op, checks it against numpy and times it. "
@@ -32,7 +32,7 @@ class BenchPage(Page):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._only, self._size, self._values, self._y = _ALL, "", "", "seconds"
-        self._subject: tuple[Op, str | Target] | None = None
+        self._subject: tuple[Op | Task, str | Target] | None = None
         self.job: BenchJob | None = None
         self._swept: tuple[str, list[int]] | None = None
         self._timed_only = _ALL  # The job's. The menu may have moved on.
@@ -43,19 +43,24 @@ class BenchPage(Page):
         self._chart = parts.column(self._plot)  # A plot cannot hide itself.
         self.widget = parts.column(self._top, self._chart, self._table, cls="wb-page wb-bench")
 
+    @property
+    def _of_form(self) -> tuple[Op | Task, str | Target] | None:
+        own = next((task for task in self.state.tasks if task.function), None)
+        return (own, own.target) if own else self.state.subject
+
     def _follow_form(self) -> None:
         """Times of another op would mislead, so they go."""
-        if self.state.subject == self._subject:
+        if self._of_form == self._subject:
             return
         if self.job:
             self.job.stop()
-        self._subject, self.job, self._said, self._only = self.state.subject, None, None, _ALL
-        if self._subject:
+        self._subject, self.job, self._said, self._only = self._of_form, None, None, _ALL
+        if self._subject and isinstance(self._subject[0], Op):
             sizes = self._subject[0].sizes
             self._choose_size(self._size if self._size in sizes else next(iter(sizes)))
 
     def _choose_size(self, size: str) -> None:
-        if self._subject:
+        if self._subject and isinstance(self._subject[0], Op):
             values = calls.usual_values(self._subject[0], size)
             self._size, self._values = size, ", ".join(map(str, values))
 
@@ -65,15 +70,11 @@ class BenchPage(Page):
         result = (Sweep(*self._swept, benches) if self._swept else benches[0]) if benches else None
         activity = self.job.activity if self.job and self.state.bench is self.job else None
         doing = activity and f"{activity}…"
-        sketched = [task.backend.title for task in self.state.tasks if task.stands_for_op]
         self._top.show(
             self._controls(),
             tag("div", parts.note(self._said) if self._said else None),
             parts.muted(doing or (_NOTHING if result is None else result.caption))
             if self._subject
-            else None,
-            parts.muted(_ONLY_TEMPLATES.format(sketched[0]))
-            if self._subject and sketched
             else None,
         )
         timed = [row for bench in benches for row in bench if row.timing]
@@ -92,12 +93,9 @@ class BenchPage(Page):
 
     def _controls(self) -> Html:
         if self._subject is None:
-            own = any(task.code for task in self.state.tasks)
-            return controls.bar(
-                _NOT_FOR_FUNCTIONS
-                if own
-                else "Bench needs one valid op and a target in the form above."
-            )
+            return controls.bar("Bench needs one valid op and a target in the form above.")
+        if isinstance(self._subject[0], Task):
+            return controls.bar(controls.button("Time it", "bench", enabled=not self.state.busy))
         free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
         names = {one.name: one.name for one in self.state.implementations if one.applies}
         return controls.bar(
@@ -118,11 +116,13 @@ class BenchPage(Page):
 
     def code(self) -> list[str]:
         """Only for a bench of the form's op that has given times."""
-        job, subject, only = self.job, self.state.subject, self._timed_only
+        job, subject, only = self.job, self._of_form, self._timed_only
         if job is None or job is self._failed or subject is None or subject != self._subject:
             return []
         if not any(row.timing for bench in job.benches for row in bench):
             return []
+        if isinstance(subject[0], Task):
+            return ["timed = wb.bench(tasks[0])", *code.chart("bars", "bench(timed)")]
         rest = f"{code.target(subject[1])}{f', task={only!r}' if only else ''})"
         if self._swept:
             size, values = self._swept
@@ -152,7 +152,9 @@ class BenchPage(Page):
         (op, target), self._said = self._subject, None
         self._only = self._only if only is None else only
         try:
-            subjects = calls.resized(op, self._size, self._values) if sweep else {0: op}
+            subjects: Mapping[int, Op | Task] = {0: op}
+            if sweep and isinstance(op, Op):
+                subjects = calls.resized(op, self._size, self._values)
         except InputError as error:
             self._said = f"Cannot sweep: {error.problem}."
             return

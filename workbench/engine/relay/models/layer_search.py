@@ -58,7 +58,9 @@ class _Layers(Rivalry):
         stake.seconds = min([self._untuned[stake], *team])
 
 
-def tune_model(request: Request, layers: list[int], counts: list[int], untuned: list[int]) -> None:
+def tune_model(
+    request: Request, layers: list[int], counts: list[int], untuned: list[int | None]
+) -> None:
     """Gets ready, says so, and starts when the caller sends the layers' untuned times.
 
     `layers` is by task. `counts` and `untuned`, the task that an untuned build uses, are by layer.
@@ -75,9 +77,12 @@ def tune_model(request: Request, layers: list[int], counts: list[int], untuned: 
         sharing.Stake(count, seconds or slowest, ceiling=ceiling)
         for count, seconds, ceiling in zip(counts, start.untuned, start.ceilings, strict=True)
     ]
+    for earlier in request.earlier:
+        if earlier.outcome.timing:
+            stakes[layers[earlier.task]].note(earlier.outcome.timing.seconds)
     if searchers:
         for place, seconds in zip(untuned, start.untuned, strict=True):
-            if seconds:
+            if seconds and place is not None and not request.earlier:
                 searchers[place].know_untuned(seconds)
         rivalry = _Layers(searchers, [stakes[layer] for layer in layers])
         search.run([one.entry for one in searchers], rivalry=rivalry)

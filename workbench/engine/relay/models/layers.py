@@ -15,6 +15,7 @@ from workbench import ops, wording
 from workbench.engine import wire, worker
 from workbench.engine.relay import extraction, loops, templates
 from workbench.engine.relay.models import scratch_files
+from workbench.engine.relay.our_templates import fused_calls
 from workbench.engine.relay.templates import plain
 from workbench.errors import InputError
 from workbench.ops import Op
@@ -83,7 +84,7 @@ def _workloads(call: Any, target: tvm.target.Target) -> tuple[Workloads, Workloa
                 implementation.compute(*arguments)
             every += tracer.get_tasks()
             default += tracer.get_tasks() if implementation is untuned else []
-    return tuple(dict.fromkeys(every)), tuple(default)
+    return tuple(dict.fromkeys(every)), () if fused_calls.op_of(call) else tuple(default)
 
 
 def _op_with(workloads: Workloads, call: Any, target: tvm.target.Target) -> Op | None:
@@ -120,7 +121,7 @@ def model_layers(folder: str, name: str, target: str) -> list[FoundLayer]:
     # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
     passes = tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"])
     try:
-        with worker.work_limit(_SECONDS), passes:
+        with worker.work_limit(_SECONDS), passes, fused_calls.kept():
             for call in _fused_calls(relay.optimize(module, for_target, params)[0]["main"]):
                 at = describe(call) if call.args else call.op.name
                 parts = call.attrs, *(argument.checked_type for argument in call.args)
@@ -152,8 +153,8 @@ def _fields(name: str, attrs: Any) -> dict[str, Any]:
 
 def op_of(call: Any) -> ops.Op | None:
     name = call.op.name.removeprefix("nn.")
-    if name not in ops.OPS:
-        return None
+    if name not in ops.OPS or len(call.args) != 2:
+        return fused_calls.op_of(call)
     data, weight = (argument.checked_type for argument in call.args)
     try:
         return ops.from_dict(

@@ -10,12 +10,11 @@ from tvm import relay
 
 from workbench import notices
 from workbench.engine import wire, worker
-from workbench.engine.agreement import Fed
+from workbench.engine.agreement import ONNX_COPY, Fed
 from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.onnx import files, importer, weights
 from workbench.errors import InputError
 
-ONNX_COPY = "model.onnx"  # For the reference, whatever becomes of the user's file meanwhile.
 _SECONDS = 900
 
 
@@ -62,7 +61,7 @@ def import_relay(path: str, name: str, shapes: dict[str, list[int]], folder: str
         module["main"] = relay.Function(inputs, relay.bind(main.body, fixed))
         module = _static(module, name)
     scratch_files.save(module, params, folder)
-    return _precision(module)
+    return _precision(module) | {"digest": scratch_files.digest(folder)}
 
 
 def _precision(module: tvm.IRModule) -> Findings:

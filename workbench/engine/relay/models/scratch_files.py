@@ -1,5 +1,6 @@
 """A Relay module in a scratch folder, which is how it passes between processes."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,12 @@ def load(folder: str) -> tuple[tvm.IRModule, dict[str, tvm.nd.NDArray]]:
     weights = tvm.runtime.load_param_dict_from_file(str(Path(folder, _WEIGHTS)))
     module = tvm.ir.load_json(Path(folder, _MODULE).read_text())
     return module, {str(name): data for name, data in weights.items()}
+
+
+def digest(folder: str) -> str:
+    return hashlib.sha256(
+        b"".join(Path(folder, n).read_bytes() for n in (_MODULE, _WEIGHTS))
+    ).hexdigest()
 
 
 def adopt(model: Any, params: Mapping[str, Any], folder: str) -> list[Fed]:

@@ -1,6 +1,7 @@
 """Builds a whole model, runs it, and compares its outputs with a reference's."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,21 @@ import numpy as np
 import tvm
 from tvm import autotvm, relay
 
-from workbench.engine import agreement, worker
+from workbench.engine import agreement, graphs, worker
 from workbench.engine.agreement import Fed
 from workbench.engine.measurements import failure
 from workbench.engine.messages import Built
 from workbench.engine.opened import Call, Opened
 from workbench.engine.outcome import Outcome, State, Timing, build_failure
 from workbench.engine.relay import kernel_builds, op_builds, runner
-from workbench.engine.relay.models import model_import, scratch_files
+from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.onnx import files, reference
 
 BUILD_SECONDS, RUN_SECONDS = 1800, 600
 _ROUNDS = 3
+# In the name of a fused function.
+_MOVES = re.compile("layout_transform|transpose")
+_WORKS = re.compile("conv|dense|matmul|pool|mean|sum|softmax|take|gather|scatter|divide|mod")
 _REFERENCES = {
     agreement.ONNX_RUNTIME: reference.by_onnx_runtime,
     agreement.ONNX_EVALUATOR: reference.by_reference_evaluator,
@@ -73,7 +77,7 @@ def build_model(
 
 
 def outputs_by_reference(name: str, source: str, inputs: list[Fed], out: str) -> None:
-    model = files.package("onnx").load(Path(source, model_import.ONNX_COPY))
+    model = files.package("onnx").load(Path(source, agreement.ONNX_COPY))
     fed = {key: _widened(values) for key, values in agreement.sample_inputs(inputs).items()}
     with worker.work_limit(RUN_SECONDS):
         _save(out, _REFERENCES[name](model, fed))
@@ -90,14 +94,30 @@ def outputs_on_cpu(built: Built, inputs: list[Fed], out: str) -> None:
 def run_model(bench: Opened, seconds: float, built: Built, inputs: list[Fed], out: str) -> Outcome:
     """Times a build, and leaves its outputs in `out`."""
     try:
-        executor = _loaded(built, bench.load(built.libraries[0]), bench.handle, inputs)
+        executor = _loaded(built, library := bench.load(built.libraries[0]), bench.handle, inputs)
         call = Call([executor.module], "run", [])
         with bench.alone(seconds):
             bench.run_once(call)
             _save(out, _outputs(executor))
-            return Outcome(State.OK, timing=bench.time(call, "model", None))
+            whole, moves = (
+                bench.time(call, "model", None),
+                _changes_of_layout(bench, built, library),
+            )
+            return Outcome(State.OK, timing=whole, figures=moves)
     except Exception as error:
         return failure(error)
+
+
+def _changes_of_layout(bench: Opened, built: Built, library: Any) -> dict[str, int]:
+    """The kernels that reorder data between layers, each timed alone and briefly."""
+    graph, seconds = graphs.read(built.graph), {}
+    moves = [one for one in graph.calls if _MOVES.search(one[0]) and not _WORKS.search(one[0])]
+    for name, places in dict(moves).items():
+        tensors = (graph.tensors[place] for place in places)
+        arrays = [bench.array(np.zeros(one.shape, one.dtype)) for one in tensors]
+        seconds[name] = bench.time(Call([library], name, arrays), "kernel", 1e-9).seconds
+    total = sum(seconds[name] for name, _ in moves)
+    return {"layout_kernels": len(moves), "layout_nanoseconds": round(total * 1e9)}
 
 
 @runner.on_device

@@ -11,7 +11,7 @@ from workbench.errors import InputError, UnavailableError
 DEFAULT_DOMAINS = ("", "ai.onnx")
 _OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the model itself with git lfs pull",
-    b"PK\x03\x04": "a zip archive, as PyTorch saves; export the model with torch.onnx.export",
+    b"PK\x03\x04": "a zip archive, as PyTorch saves; give the module itself, or a .pt2 file",
     b"\x80": "a pickle, which is never opened; export the model with torch.onnx.export",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x89HDF": "an HDF5 file, as Keras saves; export the model to ONNX",

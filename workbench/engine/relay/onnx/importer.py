@@ -11,18 +11,17 @@ from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
 from workbench import wording
-from workbench.engine import wire
+from workbench.engine import agreement, wire
 from workbench.engine.relay.onnx import attributes, files, shape_arithmetic
 from workbench.errors import InputError
 
 NEWEST_OPSET = 18  # That TVM 0.19 was written for.
 _OTHER_DOMAINS = ("com.microsoft", "org.pytorch.aten")
-_NAMESAKES = ("Attention",)  # TVM's is Microsoft's operator, and ONNX's own is another.
 
 
 def opset_remark(model: Any) -> str | None:
     opset = files.opset(model)
-    if opset <= NEWEST_OPSET:
+    if opset <= NEWEST_OPSET or model.graph.name == agreement.PYTORCH:  # There we chose it.
         return None
     return f"The model uses opset {opset}, and TVM reads it by the rules of opset {NEWEST_OPSET}."
 
@@ -32,8 +31,7 @@ def check_operators(model: Any, name: str) -> None:
     unknown: Counter[str] = Counter()
     for node in files.nodes(model.graph):
         standard = node.domain in files.DEFAULT_DOMAINS
-        namesake = node.op_type in _NAMESAKES if standard else node.domain not in _OTHER_DOMAINS
-        if namesake or node.op_type not in known:
+        if not (standard or node.domain in _OTHER_DOMAINS) or node.op_type not in known:
             unknown[node.op_type if standard else f"{node.domain}.{node.op_type}"] += 1
     if unknown:
         named = _listed(unknown)

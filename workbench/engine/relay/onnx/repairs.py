@@ -5,13 +5,13 @@ Both then make the same layers, so a run's log fits the user's build.
 
 import sys
 import types
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
-from workbench.engine.relay.onnx import files, halves, integers
+from workbench.engine.relay.onnx import files, halves, integers, patterns
 
 
 @cache
@@ -19,10 +19,14 @@ def apply() -> None:
     """It does not import onnx, which need not be installed."""
     stock_graph, stock_node = frontend.GraphProto.from_onnx, frontend.GraphProto._convert_operator
 
-    def convert_graph(importer: Any, graph: Any, *more: Any, **named: Any) -> Any:
+    def convert_graph(importer: Any, graph: Any, opset: int, *more: Any, **named: Any) -> Any:
         _supply_mapping()
         importer.has_halves = halves.are_in(graph)
-        return stock_graph(importer, graph, *more, **named)
+        importer.finder = patterns.Finder(graph, partial(value_of, importer), opset)
+        return stock_graph(importer, graph, opset, *more, **named)
+
+    def value_of(importer: Any, name: str) -> Any:
+        return importer._nodes[importer._renames.get(name, name)]
 
     def convert_node(importer: Any, op: str, inputs: Any, attributes: Any, opset: int) -> Any:
         def convert(given: Any) -> Any:
@@ -30,8 +34,11 @@ def apply() -> None:
                 return integers.CONVERTERS[op](given)
             return stock_node(importer, *_as_tvm_knows_it(op, given, attributes), attributes, opset)
 
+        if (fused := importer.finder.next_node(attributes)) is not None:
+            return fused
         return halves.convert(op, inputs, convert) if importer.has_halves else convert(inputs)
 
+    frontend._identity_list.append("RMSNormalization")  # So that TVM lets it reach `patterns`.
     frontend.GraphProto.from_onnx = convert_graph
     frontend.GraphProto._convert_operator = convert_node
 

@@ -15,6 +15,7 @@ from tvm import te, tir, topi
 
 from workbench.engine.relay.our_templates import epilogues
 from workbench.templates import source
+from workbench.templates.fused_cuda import Written
 from workbench.templates.template import Values
 from workbench.templates.tiled import Tiled
 
@@ -97,6 +98,15 @@ def schedule(template: Tiled, config: Values, sums: te.Tensor, output: te.Tensor
     if isinstance(factors[-1].op, te.ComputeOp):  # A weight that the build has not reordered.
         topi.cuda.injective.schedule_injective_from_existing(stages, factors[-1])
     return stages
+
+
+def of_fused(template: Written[Any], config: Values, buffers: Mapping[str, tir.Buffer]) -> tir.Stmt:
+    builder, every = tir.ir_builder.create(), dict(buffers)
+    if floats := template.scratch(config):
+        every["parts"] = builder.allocate("float32", (floats,), "parts", scope="global").asobject()
+    for launch in template.launches(config):
+        builder.emit(_stand_in(launch, every))
+    return builder.get()
 
 
 def _real_kernel(stand_in: re.Match[str], text: str, tensors: Sequence[source.Tensor]) -> str:

@@ -14,7 +14,7 @@ from tvm.relay.backend import te_compiler
 from tvm.topi.utils import get_const_tuple
 
 from workbench import templates
-from workbench.engine.relay.our_templates import packed_dense, tasks
+from workbench.engine.relay.our_templates import fused_calls, packed_dense, tasks
 from workbench.templates import packed
 from workbench.templates.products import ITEM_BYTES
 
@@ -206,3 +206,4 @@ def register() -> None:
         _add_strategy(kind)
         _add_rewrite(kind)
     packed_dense.register(_registered[packed_dense.TEMPLATE])
+    fused_calls.register(_registered, _cost)

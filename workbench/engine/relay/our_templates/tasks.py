@@ -10,11 +10,12 @@ from tvm.autotvm.task.space import ConfigEntity, InstantiationError, OtherOption
 from tvm.target import codegen
 
 from workbench import templates
-from workbench.engine.relay.our_templates import cpu_kernels, cuda_kernels
+from workbench.engine.relay.our_templates import cpu_kernels, cuda_kernels, fused_loops
 from workbench.targets import Target
 from workbench.templates import convolutions, products
+from workbench.templates.fused_cpu import VectorAttention, VectorRows
 from workbench.templates.packed import Packed
-from workbench.templates.template import Template, Values
+from workbench.templates.template import FusedTemplate, ProductTemplate, Template, Values
 
 
 class Registered(NamedTuple):
@@ -61,7 +62,10 @@ def register(offer: templates.Offer) -> Registered:
         template = bound(autotvm.task.args_to_workload(arguments))
         for knob in template.knobs:
             config.define_knob(knob.name, list(knob.choices))
-        config.add_flop(template.product.flop)
+        config.add_flop(template.flop)
+        if isinstance(template, FusedTemplate):
+            return _written_out(template, _values(template, config), arguments)
+        assert isinstance(template, ProductTemplate)
         data, weight, *_, dtype = arguments
         if isinstance(template, Packed):
             return cpu_kernels.define(template, _values(template, config), data, weight, dtype)
@@ -75,12 +79,35 @@ def register(offer: templates.Offer) -> Registered:
         values = _values(template, config)
         for name, value in values.items() if config.is_fallback else ():
             config[name] = OtherOptionEntity(value)
+        if isinstance(template, FusedTemplate):
+            return te.create_schedule(output.op)
         kernels = cpu_kernels if isinstance(template, Packed) else cuda_kernels
         return kernels.schedule(template, values, _sums_within(output), output)
 
     return Registered(
         autotvm.register_topi_compute(offer.name)(compute),
         autotvm.register_topi_schedule(offer.name)(schedule),
+    )
+
+
+def _written_out(template: Any, values: Values, arguments: Sequence[Any]) -> te.Tensor:
+    """Its loops are given as statements, which leaves a schedule nothing to do."""
+    op, writers = (
+        template.op,
+        {VectorRows: fused_loops.rows, VectorAttention: fused_loops.attention},
+    )
+    write: Any = writers.get(type(template), cuda_kernels.of_fused)
+    inputs = list(arguments[: len(op.inputs)])
+    tensors = zip(op.tensors, (*inputs, inputs[0]), strict=True)
+    buffers = {name: tir.decl_buffer(one.shape, one.dtype, name) for name, one in tensors}
+    *read, written = buffers.values()
+    return te.extern(
+        inputs[0].shape,
+        inputs,
+        lambda *_: write(template, values, buffers),
+        op.name,
+        in_buffers=read,
+        out_buffers=[written],
     )
 
 

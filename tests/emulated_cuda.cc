@@ -1,0 +1,128 @@
+// Runs the CUDA of our attention and row templates on a processor, each thread as a coroutine.
+// The test puts the kernel in the place of SOURCE, less the helpers that are PTX and are defined here.
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(threads)
+#define __shared__ static
+#define __expf expf
+using std::min;
+
+template <class To, class From> To bits(From from) { To to; std::memcpy(&to, &from, sizeof to); return to; }
+using half = _Float16;
+struct nv_bfloat16 {
+  unsigned short word;
+  nv_bfloat16() = default;
+  explicit nv_bfloat16(float x) : word((bits<unsigned>(x) + 0x7FFF + (bits<unsigned>(x) >> 16 & 1)) >> 16) {}
+  operator float() const { return bits<float>(unsigned(word) << 16); }
+};
+struct half2 { half x, y; };
+struct nv_bfloat162 { nv_bfloat16 x, y; };
+struct alignas(16) float4 { float x, y, z, w; };
+half2 __floats2half2_rn(float x, float y) { return {half(x), half(y)}; }
+nv_bfloat162 __floats2bfloat162_rn(float x, float y) { return {nv_bfloat16(x), nv_bfloat16(y)}; }
+float __int_as_float(unsigned word) { return bits<float>(word); }
+float rsqrtf(float x) { return 1 / sqrtf(x); }
+float power_of_two(float x) { return exp2f(x); }
+
+struct { unsigned x; } threadIdx, blockIdx;
+alignas(16) char shared[1 << 18];
+struct Copy { char* to; const void* from; unsigned bytes; };
+struct Thread {
+  ucontext_t context;
+  char stack[1 << 16];
+  bool is_done;
+  std::deque<std::vector<Copy>> copies;  // They land only when awaited, the latest that they may.
+  const void* offered;
+};
+std::vector<Thread> threads;
+ucontext_t scheduler;
+unsigned arrived[33], rounds[33];  // For each warp, and last for the block.
+
+void meet(unsigned group, unsigned size) {
+  unsigned round = rounds[group];
+  if (++arrived[group] == size) arrived[group] = 0, rounds[group]++;
+  while (rounds[group] == round) swapcontext(&threads[threadIdx.x].context, &scheduler);
+}
+void __syncthreads() { meet(32, threads.size()); }
+// Each lane offers a pointer, and `use` may read those of the whole warp.
+template <class T, class Use> void in_warp(const T* own, Use use) {
+  threads[threadIdx.x].offered = own;
+  meet(threadIdx.x / 32, 32);
+  use([](unsigned lane) { return (const T*)threads[threadIdx.x / 32 * 32 + lane].offered; }, threadIdx.x % 32);
+  meet(threadIdx.x / 32, 32);
+}
+float __shfl_sync(unsigned, float value, unsigned from) {
+  float found;
+  in_warp(&value, [&](auto of, unsigned) { found = *of(from); });
+  return found;
+}
+float __shfl_xor_sync(unsigned mask, float value, int apart) { return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart); }
+
+void copy(char* to, const void* from, unsigned bytes) {
+  if ((size_t(to) | size_t(from)) % 16) abort();
+  threads[threadIdx.x].copies.back().push_back({to, from, bytes});
+  std::memset(to, 0xFF, 16);  // What was there may be gone at any moment.
+}
+void commit_copies() { threads[threadIdx.x].copies.emplace_back(); }
+template <int LEFT> void await_copies() {
+  for (auto& groups = threads[threadIdx.x].copies; groups.size() > LEFT + 1; groups.pop_front())
+    for (Copy one : groups.front()) std::memset(one.to, 0, 16), std::memcpy(one.to, one.from, one.bytes);
+}
+// The layouts are those of NVIDIA's PTX manual, for ldmatrix and for mma.m16n8k16.
+void load_any(unsigned* to, const char* row, bool transposed) {
+  if (size_t(row) % 16) abort();
+  in_warp((const unsigned short*)row, [&](auto of, unsigned lane) {
+    for (unsigned m = 0; m < 4; m++) {
+      auto at = [&](unsigned i, unsigned j) -> unsigned { return transposed ? of(8 * m + j)[i] : of(8 * m + i)[j]; };
+      to[m] = at(lane / 4, lane % 4 * 2) | at(lane / 4, lane % 4 * 2 + 1) << 16;
+    }
+  });
+}
+void load_matrices(unsigned* to, const char* row) { load_any(to, row, false); }
+void load_transposed(unsigned* to, const char* row) { load_any(to, row, true); }
+void mma(float* c, const unsigned* a, const unsigned* b) {
+  unsigned own[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
+  in_warp(own, [&](auto of, unsigned lane) {
+    auto at = [](unsigned word, unsigned k) { return float(bits<NARROW>((unsigned short)(word >> k % 2 * 16))); };
+    for (unsigned n = 0; n < 4; n++)
+      for (unsigned k = 0; k < 16; k++)
+        c[n] += at(of(lane / 4 * 4 + k % 8 / 2)[n / 2 + k / 8 * 2], k) * at(of((lane % 4 * 2 + n % 2) * 4 + k % 8 / 2)[4 + k / 8], k);
+  });
+}
+
+std::function<void()> body;
+void launch(unsigned blocks, unsigned count, unsigned shared_bytes, std::function<void()> kernel) {
+  body = kernel;
+  threads.resize(count);
+  for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
+    std::memset(shared, 0xFF, shared_bytes + 1024);
+    for (Thread& one : threads) {
+      getcontext(&one.context);
+      one.context.uc_stack = {one.stack, 0, sizeof one.stack}, one.context.uc_link = &scheduler;
+      one.is_done = false, one.copies = {{}};
+      makecontext(&one.context, [] { body(), threads[threadIdx.x].is_done = true; }, 0);
+    }
+    // A warp runs as far ahead of the others as the block's barriers let it.
+    for (bool is_left = true; std::exchange(is_left, false);)
+      for (unsigned warp = 0; warp < count / 32; warp++)
+        for (unsigned before = ~rounds[warp]; before != rounds[warp];) {
+          before = rounds[warp];
+          for (threadIdx.x = warp * 32; threadIdx.x < warp * 32 + 32; threadIdx.x++)
+            if (!threads[threadIdx.x].is_done) is_left = true, swapcontext(&scheduler, &threads[threadIdx.x].context);
+        }
+    if (std::count(shared + shared_bytes, shared + shared_bytes + 1024, '\xFF') < 1024) abort();
+  }
+}
+
+SOURCE

@@ -1,0 +1,188 @@
+"""A PyTorch model as ONNX, by PyTorch's own exporter, with the outputs that the module gives."""
+
+import contextlib
+import importlib
+import json
+import logging
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench import wording
+from workbench.engine import agreement
+from workbench.engine.agreement import Fed
+from workbench.errors import InputError, UnavailableError
+
+_OPSET = 23  # The first with attention and RMS norm as operators.
+
+
+def is_model(value: object) -> bool:
+    """It goes by the names of its classes, so that asking does not import PyTorch."""
+    bases = {(one.__module__.partition(".")[0], one.__name__) for one in type(value).__mro__}
+    return bool(bases & {("torch", "Module"), ("torch", "ExportedProgram")})
+
+
+def imported() -> Any:
+    try:
+        importlib.import_module("onnxscript")
+        return importlib.import_module("torch")
+    except ImportError as error:
+        needs = f"PyTorch models need the package {error.name}"
+        raise UnavailableError(f"{needs}. Run: pip install torch onnxscript") from None
+
+
+@contextlib.contextmanager
+def _quietly(torch: Any) -> Iterator[None]:
+    """The exporter warns of its own affairs."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+class Traced:
+    """A module or an ExportedProgram, on example inputs. The module is left as it was."""
+
+    def __init__(self, model: Any, args: object, name: str | None = None) -> None:
+        self._torch = torch = imported()
+        self.name = name or type(model).__name__
+        if isinstance(model, torch.export.ExportedProgram):
+            with _quietly(torch):
+                self._module, given = model.module(), _own_example(torch, model)
+        elif args is None:
+            raise InputError("args", f"{self.name} needs example inputs, as in args=(x,)")
+        else:
+            self._module = model
+        if isinstance(args, Mapping):
+            given = (), dict(args)
+        elif args is not None:
+            given = tuple(args) if isinstance(args, list | tuple) else (args,), {}
+        self._leaves, self._spec = torch.utils._pytree.tree_flatten(given)  # noqa: SLF001
+        if any(isinstance(one, np.ndarray) for one in self._leaves):
+            raise InputError("args", "needs torch tensors, not numpy arrays")
+
+    @contextlib.contextmanager
+    def _for_inference(self) -> Iterator[None]:
+        modes = {one: one.training for one in self._module.modules()}
+        cudnn, matmul = self._torch.backends.cudnn, self._torch.backends.cuda.matmul
+        tf32, cudnn.allow_tf32, matmul.allow_tf32 = (
+            (cudnn.allow_tf32, matmul.allow_tf32),
+            False,
+            False,
+        )
+        try:
+            for one in modes:
+                one.training = False
+            with _quietly(self._torch):
+                yield
+        finally:
+            cudnn.allow_tf32, matmul.allow_tf32 = tf32
+            for one, mode in modes.items():
+                one.training = mode
+
+    def write_onnx(self, path: Path) -> None:
+        torch = self._torch
+        # An exporter takes one tensor that is given twice for one input.
+        apart = [one.clone() if torch.is_tensor(one) else one for one in self._leaves]
+        try:
+            with self._for_inference():
+                program = torch.export.export(self._module, *self._spec.unflatten(apart))
+                if changed := _changed_in_place(program):
+                    raise InputError("model", f"{self.name} changes {changed} in place")
+                made = torch.onnx.export(program, opset_version=_OPSET, verbose=False).model_proto
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                "model", f"PyTorch cannot export {self.name}. {_cause(error)}"
+            ) from error
+        graph = made.graph
+        for part in (
+            made,
+            graph,
+            *graph.node,
+            *graph.input,
+            *graph.output,
+            *graph.value_info,
+            *graph.initializer,
+        ):
+            part.ClearField("metadata_props")  # They quote the user's files and code.
+        graph.name = agreement.PYTORCH
+        path.write_bytes(made.SerializeToString())
+
+    def write_outputs(self, inputs: Sequence[Fed], path: Path) -> str:
+        """Those for the inputs that a check feeds. Returns how they are nested, as JSON."""
+        torch, samples = self._torch, iter(agreement.sample_inputs(inputs).values())
+
+        def sampled(like: Any) -> Any:
+            values = next(samples)
+            return torch.as_tensor(
+                values.astype("float32") if like.is_floating_point() else values
+            ).to(like)
+
+        leaves = [sampled(one) if torch.is_tensor(one) else one for one in self._leaves]
+        args, named = self._spec.unflatten(leaves)
+        outputs: list[np.ndarray] = []
+
+        def nesting(value: Any) -> Any:
+            if torch.is_tensor(value):
+                outputs.append(
+                    (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+                )
+                return len(outputs) - 1
+            if isinstance(value, Mapping):
+                return {str(key): nesting(one) for key, one in value.items()}
+            if not isinstance(value, list | tuple | None):
+                problem = f"gives a {type(value).__name__}, and only tensors can be taken"
+                raise InputError("model", f"{self.name} {problem}")
+            return None if value is None else list(map(nesting, value))
+
+        try:
+            with self._for_inference():
+                result = self._module(*args, **named)
+        except Exception as error:
+            problem = f"{self.name} fails on random inputs, so nothing could check it"
+            raise InputError("model", f"{problem}. {_cause(error)}") from error
+        nested = json.dumps(nesting(result))
+        np.savez(path, *outputs)
+        return nested
+
+
+def _own_example(torch: Any, program: Any) -> Any:
+    """Zeros of the shapes that it was exported on."""
+    names = [
+        one.arg.name for one in program.graph_signature.input_specs if one.kind.name == "USER_INPUT"
+    ]
+    held = {node.name: node.meta["val"] for node in program.graph.nodes if node.name in names}
+
+    def example(like: Any) -> Any:
+        if not torch.is_tensor(like):
+            return like
+        sizes = [size if isinstance(size, int) else size.node.hint for size in like.shape]
+        return torch.zeros(sizes, dtype=like.dtype, device=like.device)
+
+    return program.call_spec.in_spec.unflatten([example(held[name]) for name in names])
+
+
+def _changed_in_place(program: Any) -> str | None:
+    """A built model keeps no state, and leaves its inputs alone."""
+    signature = program.run_decompositions({}).graph_signature
+    changed = *signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()
+    return ", ".join(changed) or None
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    if op := re.search(r"No ONNX function found for <OpOverload\(op='([\w.]+)'", str(error)):
+        return f"ONNX has nothing for its operator {op[1]}."
+    first = next(filter(None, str(error).splitlines()), "")
+    return wording.printable(f"{type(error).__name__}: {first}")[:400]

@@ -1,0 +1,279 @@
+"""Attention and the row ops for CUDA. See cuda/rows.cu and cuda/attention.cu."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+from workbench.kernels.stages import Stage
+from workbench.ops.fused import Attention, RowOp
+from workbench.space import Knob
+from workbench.targets import Target
+from workbench.targets.architectures import WARP
+from workbench.templates import source
+from workbench.templates.products import ITEM_BYTES, ceil_div
+from workbench.templates.template import FusedTemplate, Kind, Values, option, up_to
+from workbench.templates.tiled import usual_multiprocessors
+
+_MOST_HELD = 64  # Values of a row, by a thread.
+_MOST_SUMS = 200  # Scores and outputs, by a thread.
+_JOINING_THREADS = 128
+
+
+class Written(FusedTemplate[Kind]):
+    """Its kernels are a file in `cuda/`, which a config fills in."""
+
+    families = ("cuda",)
+    file: ClassVar[str]
+
+    @abstractmethod
+    def launches(self, config: Values) -> list[source.Launch]: ...
+
+    @abstractmethod
+    def _inner_stages(self, config: Values) -> Iterator[Stage]: ...
+
+    def scratch(self, config: Values) -> int:
+        """The floats of global memory that its kernels pass to each other, as `parts`."""
+        return 0
+
+    def stages(self, config: Values) -> list[Stage]:
+        sizes, inner = self.op.tensor_bytes, list(self._inner_stages(config))
+        inputs = [Stage(n, "input", None, "global", sizes[n], sizes[n], ()) for n in self.op.inputs]
+        read = {name for stage in inner for name in stage.reads}
+        last = tuple(stage.name for stage in (*inputs, *inner) if stage.name not in read)
+        size = sizes["output"]
+        return [*inputs, *inner, Stage("output", "output", None, "global", size, size, last)]
+
+    def _launch(
+        self, config: Values, blocks: int, threads: int, shared_bytes: int = 0, **more: Any
+    ) -> source.Launch:
+        op = self.op
+        tensors = [source.Tensor(name, op.dtype, name == "output") for name in op.tensors]
+        tensors += [source.Tensor("parts", "float32", True)] if self.scratch(config) else []
+        text = source.kernel_file(self.file).render(
+            op=op,
+            config=config,
+            threads=threads,
+            c_type=source.C_TYPES[op.dtype],
+            header=source.HEADERS.get(op.dtype),
+            **more,
+        )
+        return source.Launch(text, tuple(tensors), blocks, threads, shared_bytes)
+
+
+class Rows(Written[RowOp]):
+    name = "rows"
+    kinds = ("softmax", "layer_norm", "rms_norm")
+    file = "rows.cu"
+
+    @cached_property
+    def knobs(self) -> tuple[Knob, ...]:
+        columns, widest = self.op.sum_length, 16 // ITEM_BYTES[self.op.dtype]
+        return (
+            option(
+                "team",
+                up_to(columns, (4, 8, 16, 32, 64, 128, 256, 512, 1024)),
+                "threads that share a row",
+            ),
+            option(
+                "vector",
+                [n for n in (8, 4, 2, 1) if math.gcd(columns, widest) % n == 0],
+                "elements that one load moves",
+            ),
+            option("threads", (128, 32, 64, 256, 512, 1024), "in a block, which takes whole rows"),
+            option("keep", (1, 0), "1 holds a row in registers; 0 reads it again for each pass"),
+        )
+
+    def _held(self, config: Values) -> int:
+        return int(
+            ceil_div(self.op.sum_length, config["team"] * config["vector"]) * config["vector"]
+        )
+
+    def _blocks(self, config: Values) -> int:
+        return ceil_div(self.op.rows, config["threads"] // config["team"])
+
+    def objection(self, config: Values) -> str | None:
+        if config["team"] > config["threads"]:
+            return "a row's team is larger than the block"
+        most = _MOST_HELD // (1 + (config["threads"] > 512))
+        if config["keep"] and self._held(config) > most:
+            return f"a thread would hold {self._held(config)} values, and spill registers"
+        return None
+
+    def guess(self, config: Values) -> float:
+        """Wide loads, a few in flight for each thread, and enough threads to fill the card."""
+        loads = (held := self._held(config)) / config["vector"]
+        waste = held * config["team"] / self.op.sum_length
+        idle = max(1024 * usual_multiprocessors(self.target) / self.op.rows / config["team"], 1)
+        waiting = 1 + 0.5 / loads + 0.5 / config["vector"] + loads * idle**0.5 / 40
+        size = 1 + abs(math.log2(config["threads"] / 128)) / 50
+        return float(waste**0.5 * waiting * size * (1 if config["keep"] else 1.4))
+
+    def launches(self, config: Values) -> list[source.Launch]:
+        return [self._launch(config, self._blocks(config), config["threads"])]
+
+    def _inner_stages(self, config: Values) -> Iterator[Stage]:
+        at, whole = ("output", "row"), 4 * math.prod(self.op.data)
+        if config["keep"]:
+            how = f"{config['team']} threads hold a row, so it is read from memory only once."
+            yield Stage(
+                "row", "attached", at, "local", 4 * self._held(config), whole, ("data",), how
+            )
+        how, reads = "Threads add up their parts by shuffles.", "row" if config["keep"] else "data"
+        yield Stage("sums", "attached", at, "local", 4, 4 * self.op.rows, (reads,), how)
+
+
+class FlashAttention(Written[Attention]):
+    """A block takes some queries, and walks over the keys with a running maximum and sum."""
+
+    kinds = ("attention",)
+    file = "attention.cu"
+
+    @property
+    def rows(self) -> int:
+        """The queries that read one key head."""
+        return self.op.group * self.op.query[2]
+
+    @property
+    def _split(self) -> Knob:
+        most = self.op.sum_length // 128
+        return option(
+            "split",
+            [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= max(most, 1)],
+            "blocks that share the keys, so that a few queries still fill the card",
+        )
+
+    @abstractmethod
+    def _shared_bytes(self, config: Values) -> int: ...
+
+    @abstractmethod
+    def _step_cycles(self, config: Values) -> float:
+        """What a block's step over `block_k` keys keeps an SM busy for."""
+
+    def _threads(self, config: Values) -> int:
+        return int(config["block_q"] // config["warp_q"] * WARP)
+
+    def _tiles(self, config: Values) -> int:
+        return math.prod(self.op.key[:2]) * ceil_div(self.rows, config["block_q"])
+
+    def scratch(self, config: Values) -> int:
+        *lines, depth = self.op.query
+        return config["split"] * math.prod(lines) * (depth + 2) if config["split"] > 1 else 0
+
+    def objection(self, config: Values) -> str | None:
+        if not WARP <= self._threads(config) <= 256:
+            return f"{self._threads(config) // WARP} warps in a block, where it takes 1 to 8"
+        if (needed := self._shared_bytes(config)) > (most := self.target.max_shared_bytes or 0):
+            return f"{needed:,} bytes of shared memory per block; this GPU allows {most:,}"
+        if config["split"] > 1 and self._tiles(config) > 4 * usual_multiprocessors(self.target):
+            return "the queries fill the card many times over, so splitting the keys only adds work"
+        return None
+
+    def guess(self, config: Values) -> float:
+        """Cycles for the busiest SM, whose steps wait on arithmetic, on L2, or on latency."""
+        op, split = self.op, config["split"]
+        jobs = ceil_div(self._tiles(config) * split, usual_multiprocessors(self.target))
+        at_once = min(jobs, (self.target.max_shared_bytes or 0) // self._shared_bytes(config))
+        fetching = 2 * config["block_k"] * op.key[3] * ITEM_BYTES[op.dtype] / 32
+        warps = at_once * self._threads(config) // WARP
+        costs = self._step_cycles(config) * (8 / min(warps, 8)) ** 0.5, fetching, 800 / at_once
+        steps = ceil_div(ceil_div(op.sum_length, config["block_k"]), split)
+        return jobs * (steps * (max(costs) + 0.15 * sum(costs)) + 500) + 4000 * (split > 1)
+
+    def launches(self, config: Values) -> list[source.Launch]:
+        shape = self._tiles(config) * config["split"], self._threads(config)
+        found = [self._launch(config, *shape, self._shared_bytes(config), core=self.name)]
+        if config["split"] > 1:
+            blocks = ceil_div(math.prod(self.op.query), _JOINING_THREADS)
+            found.append(self._launch(config, blocks, _JOINING_THREADS, core="join"))
+        return found
+
+    def _inner_stages(self, config: Values) -> Iterator[Stage]:
+        op, at = self.op, ("output", "step")
+        read, threads = ("query", "key", "value"), self._threads(config)
+        how = f"{config['block_q']} queries stay, and {config['block_k']} keys come at each step."
+        whole = sum(op.tensor_bytes[name] for name in read)
+        yield Stage("tiles", "attached", at, "shared", self._shared_bytes(config), whole, read, how)
+        held = 4 * config["block_q"] * config["block_k"] // threads
+        whole, reads = 4 * math.prod(op.query[:3]) * op.sum_length, ("tiles", *[*op.inputs][3:])
+        how = "They stay in registers, and each step's replace the last."
+        yield Stage("scores", "attached", at, "local", held, whole, reads, how)
+        held, whole = 4 * config["block_q"] * op.query[3] // threads, 4 * math.prod(op.query)
+        how = "They are scaled down whenever a larger score turns up."
+        yield Stage("sums", "attached", at, "local", held, whole, ("scores", "tiles"), how)
+        if size := 4 * self.scratch(config):
+            how = f"{config['split']} blocks each store a part, and a second kernel joins them."
+            yield Stage("parts", "stored", None, "global", size, size, ("sums",), how)
+
+
+def _query_knobs(rows: int, blocks: tuple[int, ...], warps: tuple[int, ...]) -> tuple[Knob, Knob]:
+    return (
+        option("block_q", up_to(rows, blocks), "queries that a block takes"),
+        option("warp_q", up_to(rows, warps), "queries that a warp takes"),
+    )
+
+
+class MmaAttention(FlashAttention):
+    name = "mma"
+
+    @classmethod
+    def unmet(cls, dtype: str, target: Target) -> str | None:
+        if dtype == "float32":
+            return "needs float16 or bfloat16"
+        is_new = (target.capability or 0) >= 80
+        return None if is_new else f"needs sm_80 or later, not {target.arch}"
+
+    @cached_property
+    def knobs(self) -> tuple[Knob, ...]:
+        return (
+            *_query_knobs(self.rows, (16, 32, 64, 128, 256), (16, 32)),
+            option("block_k", up_to(self.op.sum_length, (16, 32, 64, 128)), "keys in one step"),
+            option("stages", (2, 3), "steps in shared memory: one in use, the rest loading"),
+            option("padding", (16, 0), "bytes after each row of a tile, against bank conflicts"),
+            self._split,
+        )
+
+    @property
+    def _depth(self) -> int:
+        return 16 * ceil_div(self.op.query[3], 16)
+
+    def _shared_bytes(self, config: Values) -> int:
+        rows = config["block_q"] + 2 * config["stages"] * config["block_k"]
+        return int(rows * (2 * self._depth + config["padding"]))
+
+    def objection(self, config: Values) -> str | None:
+        if self.op.query[3] % 8:
+            return f"needs a depth that is a multiple of 8, not {self.op.query[3]}"
+        if (held := config["warp_q"] * (self._depth + config["block_k"]) // WARP) > _MOST_SUMS:
+            return f"a thread would hold {held} values, and spill registers"
+        return super().objection(config)
+
+    def _step_cycles(self, config: Values) -> float:
+        scores = config["block_q"] * config["block_k"]
+        reads = scores / config["warp_q"] * self._depth / 32 * (1 if config["padding"] else 8)
+        return float(max(scores * self._depth / 600, reads) + scores / 12 + config["block_q"])
+
+
+class FmaAttention(FlashAttention):
+    name = "fma"
+
+    @cached_property
+    def knobs(self) -> tuple[Knob, ...]:
+        return (
+            *_query_knobs(self.rows, (1, 2, 4, 8, 16, 32, 64), (1, 2, 4, 8)),
+            option("block_k", up_to(self.op.sum_length, (32, 64, 128)), "keys in one step"),
+            option("padding", (4, 0), "floats after each row of a tile, against bank conflicts"),
+            self._split,
+        )
+
+    def _shared_bytes(self, config: Values) -> int:
+        pitch = 4 * ceil_div(self.op.query[3], 4) + config["padding"]
+        return int(4 * (config["block_q"] + 2 * config["block_k"]) * pitch)
+
+    def _step_cycles(self, config: Values) -> float:
+        terms = config["block_k"] * self.op.query[3] / WARP
+        reads = terms * config["block_q"] / config["warp_q"] * (2 if config["padding"] else 9)
+        return float(
+            terms * config["block_q"] + reads + 80 * terms / (self._threads(config) / WARP)
+        )
