@@ -7,6 +7,8 @@ import math
 import statistics
 import tempfile
 import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from workloads import SUITES
@@ -18,24 +20,42 @@ from workbench.ops import comparison
 from workbench.tasks import devices, target_resolver
 
 
-def triton_seconds(op: wb.ops.Op) -> float:
-    """Inductor's own autotuned kernels, timed by the code that times ours."""
+def on_gpu_seconds(op: wb.ops.Op, wrapped: Callable = lambda launch: launch) -> float:
+    """PyTorch's op in some other way, timed by the code that times ours."""
     import torch
 
     inputs = [
         torch.randn(shape, device="cuda").to(getattr(torch, dtype))
         for shape, dtype in op.inputs.values()
     ]
-    only_triton = {f"max_autotune_{kind}_backends": "TRITON" for kind in ("gemm", "conv")}
-    torch.compiler.reset()
     torch.cuda.synchronize()
     with torch.no_grad(), torch.cuda.stream(stream := torch.cuda.Stream()):
-        options = {"max_autotune": True, **only_triton}
-        launch = torch.compile(op.in_torch(torch, *inputs), options=options)
+        launch = wrapped(op.in_torch(torch, *inputs))
         for _ in range(3):
             launch()
         timer = GraphTimer(stream.cuda_stream)
         return statistics.fmean(timing.take(timer, launch, timing.WINDOWS["cuda"], math.inf)[0])
+
+
+def triton_seconds(op: wb.ops.Op) -> float:
+    """Inductor's own autotuned kernels."""
+    import torch
+
+    only_triton = {f"max_autotune_{kind}_backends": "TRITON" for kind in ("gemm", "conv")}
+    torch.compiler.reset()
+    return on_gpu_seconds(op, partial(torch.compile, options={"max_autotune": True, **only_triton}))
+
+
+def attention_times(op: wb.ops.Op) -> dict[str, float]:
+    """Of each of PyTorch's fused back ends that takes it, in microseconds."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    found = {}
+    for name in ("flash", "cudnn", "efficient"):
+        backend = getattr(SDPBackend, f"{name.upper()}_ATTENTION")
+        with contextlib.suppress(RuntimeError), sdpa_kernel(backend):
+            found[f"{name}_us"] = on_gpu_seconds(op) * 1e6
+    return found
 
 
 def numpy_seconds(op: wb.ops.Op) -> float:
@@ -64,7 +84,7 @@ def figures(run: wb.Run, peer: pytorch.PyTorch) -> dict:
 
 def summary(suite: str, rows: list[dict]) -> str:
     parts = []
-    for side in ("ours", "triton", "numpy"):
+    for side in ("ours", "triton", "flash", "numpy"):
         if ratios := [row["pytorch_us"] / row[f"{side}_us"] for row in rows if f"{side}_us" in row]:
             mean = statistics.geometric_mean(ratios)
             parts.append(f"PyTorch ÷ {side} {mean:.2f} (least {min(ratios):.2f}, of {len(ratios)})")
@@ -92,7 +112,10 @@ def main() -> None:
                 rows.append(row := figures(wb.tune(op, target, **options).wait(), peer))
                 if given.triton:
                     row["triton_us"] = triton_seconds(op) * 1e6
-                if target == "cpu":
+                if target == "gpu" and op.name == "attention":
+                    row |= (others := attention_times(op))
+                    row["pytorch_us"] = min([row["pytorch_us"], *others.values()])
+                if target == "cpu" and "fused" not in suite:
                     row["numpy_us"] = numpy_seconds(op) * 1e6
                 shown = {k: round(v, 2) if isinstance(v, float) else v for k, v in row.items()}
                 print(name, json.dumps(shown), flush=True)

@@ -36,6 +36,26 @@ PROCESSOR = {
     "P3": dense("1x4096", "4096x4096"),
     "P4": stack("16x256x64", "16x256x64"),
 }
+
+
+def attention(query: str, key: str | None = None, **more: object) -> wb.ops.Op:
+    return wb.ops.attention(query, key or query, key or query, **more)
+
+
+ATTENTION = {
+    "A1": attention("8x12x512x64", **_HALF),
+    "A2": attention("1x32x4096x128", causal=True, **_HALF),
+    "A3": attention("16x32x1x128", "16x8x4096x128", **_HALF),
+}
+ROWS = {
+    "N1": wb.ops.rms_norm("4096x4096", **_HALF),
+    "N2": wb.ops.layer_norm("16384x768", **_HALF),
+    "N3": wb.ops.softmax("8192x4096", **_HALF),
+}
+FUSED_ON_PROCESSOR = {
+    name: wb.ops.PRESETS[f"BERT {name.replace('-', ' ')}"]
+    for name in ("heads", "softmax", "layer-norm")
+}
 # These played no part in developing the templates or the tuner. Keep it so.
 UNSEEN_HALF = {
     "U1": dense("3000x5120", "5120x5120", **_HALF),
@@ -56,6 +76,17 @@ UNSEEN_PROCESSOR = {
     "U12": dense("7x2048", "1000x2048"),
     "U13": stack("12x101x64", "12x101x64"),
 }
+UNSEEN_FUSED = {
+    "U14": attention("4x16x1000x80", causal=True, **_HALF),
+    "U15": attention("2x28x1x128", "2x4x9000x128", **_HALF),
+    "U16": wb.ops.layer_norm("6304x1152", **_HALF),
+    "U17": wb.ops.softmax("64x50257", **_HALF),
+}
+UNSEEN_FUSED_ON_PROCESSOR = {
+    "U18": attention("1x6x197x64", causal=True),
+    "U19": attention("1x16x1x64", "1x4x1500x64"),
+    "U20": wb.ops.rms_norm("300x2560"),
+}
 
 
 def _changed(suite: dict, suffix: str, **fields: str) -> dict:
@@ -70,6 +101,11 @@ SUITES = {
     "resnet": {name[-3:].strip(): op for name, op in wb.ops.PRESETS.items() if "ResNet" in name},
     "unseen-float16": UNSEEN_HALF,
     "unseen-float32": UNSEEN_FLOAT,
+    "attention": ATTENTION,
+    "rows": ROWS,
+    "unseen-fused": UNSEEN_FUSED,
+    "cpu-fused": FUSED_ON_PROCESSOR,
+    "unseen-cpu-fused": UNSEEN_FUSED_ON_PROCESSOR,
     "cpu": PROCESSOR,
     "unseen-cpu": UNSEEN_PROCESSOR,
 }

@@ -9,6 +9,7 @@ from support import ROOT
 import workbench as wb
 from workbench import notices
 from workbench.ops.base import DTYPES
+from workbench.ops.fused import FLOATS, Fused
 
 PAGE = ROOT / "docs/support.md"
 FAMILIES = {"x86": "avx2", "Arm": "graviton2", "CUDA": "h100", "Mali": "mali", "OpenCL": "opencl"}
@@ -37,6 +38,10 @@ FORMS = {
     "dense": wb.ops.dense("32x64", "32x64"),
     "batch_matmul": wb.ops.batch_matmul("2x32x64", "2x32x64"),
     "batch_matmul, other flags": wb.ops.batch_matmul("2x64x32", "2x64x32", True, False),
+    "attention": wb.ops.attention(*["1x2x16x32"] * 3),
+    "softmax": wb.ops.softmax("8x64"),
+    "layer_norm": wb.ops.layer_norm("8x64"),
+    "rms_norm": wb.ops.rms_norm("8x64"),
 }
 _HEAD = """# What has a template
 
@@ -46,7 +51,7 @@ config gives none, and another config does. Which [implementations](ops.md#imple
 also depends on the shapes. `python tests/matrix.py` writes this page, and a test holds it to TVM.
 
 The targets are {targets}.
-`fma`, `mma`, `wgmma` and `packed` are [the workbench's own](templates.md).
+`fma`, `mma`, `wgmma`, `packed`, `rows` and `vectors` are [the workbench's own](templates.md).
 
 - **no knobs**: TVM computes the op with a fixed schedule. [Bench](bench.md) can time it.
 - **unsupported**: TVM cannot lower the op for the target, or would compute it wrongly.
@@ -58,6 +63,10 @@ In both cases `wb.extract` raises an error that says which layout, type or targe
 class Cell(NamedTuple):
     kernels: dict[str, tuple[wb.Kernel, bool]]  # With whether it is the untuned one.
     refusal: wb.InputError | None = None
+
+
+def forms_in(dtype):
+    return [name for name, op in FORMS.items() if dtype in FLOATS or not isinstance(op, Fused)]
 
 
 def _kernel(task):
@@ -84,6 +93,7 @@ def row(form, dtype):
 def _brief(name):
     words = name.partition(".")[0].split("_")
     known = {"conv1d", "conv2d", "conv3d", "dense", "batch", "matmul", "depthwise", "group"}
+    known |= {"attention", "softmax", "layer", "rms", "norm"}
     known |= {"transpose", "ncw", "nwc", "nchw", "nhwc", "NHWC", "ncdhw", "ndhwc"}
     while words and words[0] in known:
         del words[0]
@@ -109,7 +119,7 @@ def main():
     parts = [_HEAD.format(targets=", ".join(f"`{name}`" for name in FAMILIES.values()))]
     for dtype in DTYPES:
         header = f"| | {' | '.join(FAMILIES)} |\n{'| --- ' * (len(FAMILIES) + 1)}|"
-        lines = (line(form, row(form, dtype)) for form in FORMS)
+        lines = (line(form, row(form, dtype)) for form in forms_in(dtype))
         parts.append("\n".join([f"## {dtype}\n", header, *lines, ""]))
     PAGE.write_text("\n".join(parts))
 

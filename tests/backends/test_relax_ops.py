@@ -82,3 +82,18 @@ def test_the_manuals_op_is_tuned_and_checked(gated):
 def test_a_faulty_op_of_the_users_own_is_told_why(gated, old, new, words):
     with pytest.raises(wb.InputError, match=words):
         wb.extract(gated(old, new), "cpu", engine="relax")
+
+
+@pytest.mark.relax
+def test_relaxs_own_attention_is_refused_in_words():
+    @wb.ops.register
+    class Attending(wb.ops.Op):
+        name, data, output_shape = "attending", wb.ops.tensor("1x8x2x16"), (1, 8, 2, 16)
+        in_relay = reference = None
+
+        def in_relax(self, relax, data):
+            return relax.op.nn.attention(data, data, data)
+
+    del registry.OPS["attending"]
+    with pytest.raises(wb.InputError, match="which MetaSchedule cannot schedule"):
+        wb.extract(Attending.example(), "cpu", engine="relax")

@@ -17,8 +17,7 @@ from workbench.ops.base import DTYPES
 _SIGNS = {"avx2": "%rip", "graviton2": "ret", "h100": "__global__"}
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("form", matrix.FORMS)
+@pytest.mark.parametrize(("form", "dtype"), [(f, t) for t in DTYPES for f in matrix.forms_in(t)])
 def test_each_cell_is_as_the_manual_says(form, dtype):
     cells = matrix.row(form, dtype)
     for target, cell in zip(matrix.FAMILIES.values(), cells, strict=True):

@@ -14,6 +14,19 @@ from workbench.benching.job import BenchJob, Options
 from workbench.cli import main
 
 SMALL = wb.ops.dense("4x32", "8x32")
+
+
+def doubled(size):
+    from tvm import autotvm, te
+
+    data = te.placeholder((size,), name="data")
+    out = te.compute((size,), lambda i: data[i] * 2, name="out")
+    autotvm.get_config().define_knob("factor", [4, 8])
+    schedule = te.create_schedule(out.op)
+    schedule[out].split(out.op.axis[0], autotvm.get_config()["factor"].val)
+    return schedule, [data, out]
+
+
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
@@ -195,3 +208,16 @@ def test_the_command_spells_out_the_fix_for_a_layout(capsys):
     said, fix = capsys.readouterr().err.split("\nTry: ")
     assert "These look like NHWC and HWIO" in said
     assert main(["tasks", *fix.split(), "--target", "mali"]) == 0
+
+
+def test_a_function_and_an_op_stand_beside_every_backends_best():
+    runs = [
+        wb.tune(doubled, "cpu", args=(64,), tuner=one, trials=2).wait() for one in ("fast", "ansor")
+    ]
+    rows = wb.bench(doubled, "cpu", args=(64,))
+    assert [(row.kind, row.verified) for row in rows] == [("untuned", True), *[("tuned", True)] * 2]
+    assert [row.run for row in rows[1:]] == [run.folder for run in runs]
+    assert [row.kind for row in wb.bench(doubled, "cpu", args=(32,))] == ["untuned"]
+    run = wb.tune(SMALL, "cpu", tuner="ansor", trials=2).wait()
+    row = wb.bench(SMALL, "cpu", pytorch=False)["dense.ansor, tuned"]
+    assert (row.verified, row.run) == (True, run.folder)

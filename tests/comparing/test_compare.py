@@ -195,6 +195,28 @@ def test_stop_keeps_the_trials_and_gives_no_verdict():
     assert "No verdict: it was stopped" in str(opened)
 
 
+def test_a_stopped_comparison_goes_on_to_its_verdict():
+    def stopped(comparison, trials):
+        until(lambda: len(comparison.forms["added"].trials) >= trials or not comparison.job.busy)
+        comparison.stop()
+        assert (comparison.wait().state, comparison.record.problem) == ("stopped", None)
+        return comparison
+
+    listed, given = [added, scaled], {"args": (64,)}
+    folder = stopped(stopped(wb.compare(listed, "cpu", trials=5, **given), 1).resume(), 2).folder
+    with pytest.raises(wb.InputError, match="holds no code"):
+        wb.Comparison.open(folder).resume()
+    with pytest.raises(wb.InputError, match="is of added, scaled"):
+        wb.compare(listed[::-1], "cpu", resume=folder, **given)
+    changed = wb.compare({"added": tripled, "scaled": scaled}, "cpu", resume=folder, **given)
+    assert changed.wait().record.problem == "forms: added has changed since it was tuned"
+    ended = wb.compare(listed, "cpu", resume=folder, **given).wait()
+    assert (ended.state, [len(one.trials) for one in ended.forms.values()]) == ("finished", [5, 5])
+    assert all(form.seconds for form in ended.forms.values())
+    with pytest.raises(wb.InputError, match="has finished"):
+        ended.resume()
+
+
 def test_a_template_meets_a_function_and_its_failures_are_told():
     comparison = wb.compare([picky, scaled], "cpu", args=(64,), trials=3, seconds=300).wait()
     ((name, count, reason),) = answers.failure_rows(comparison.record)

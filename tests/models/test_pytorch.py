@@ -197,7 +197,7 @@ def test_steps_in_a_file_become_our_ops_and_a_changed_file_is_noticed(torch, sav
     assert run.model.verified
     torch.export.save(torch.export.export(by_hand(torch), (torch.ones(3, 6, 16),)), path)
     for which in (run, run.folder):
-        with pytest.raises(wb.InputError, match="by hand.pt2 has changed since this run"):
+        with pytest.raises(wb.InputError, match="pt2 has changed since this run"):
             wb.resume(which, trials=1)
     assert wb.resume(run.folder, trials=1, model=saved).wait().model.verified
 
@@ -236,7 +236,7 @@ def test_nothing_in_a_file_is_executed(torch, saved, tmp_path):
             wb.extract(edited(saved, out, part, lambda text, by=change: text.replace(*by)), "cpu")
     assert not mark.exists()
     out.write_bytes(saved.read_bytes()[:2000])
-    with pytest.raises(wb.InputError, match="edited.pt2 is damaged"):
+    with pytest.raises(wb.InputError, match="pt2 is damaged"):
         wb.extract(out, "cpu")
 
 

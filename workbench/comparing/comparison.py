@@ -52,7 +52,7 @@ def compare(
     resolved = entries.target_of(listed, target)
     devices = devices_of(resolved, gpus)
     if resume is not None:
-        if not (trials is seconds is out is None and seeds == 1):
+        if (trials, seconds, out, seeds) != (None, None, None, 1):
             raise InputError("resume", "keeps its own budget, seeds and folder; leave those out")
         record = Comparison.open(resume).record
         _check_resumable(record)

@@ -21,7 +21,9 @@ def read(text: str) -> Graph:
         graph["attrs"][name][1] for name in ("shape", "dltype", "storage_id")
     )
     tensors = [
-        LibraryTensor("inner", tuple(shape), dtype, "inner", storage)
+        LibraryTensor(
+            "inner", tuple(shape), "bool" if dtype == "uint1" else dtype, "inner", storage
+        )
         for storage, (shape, dtype) in enumerate(zip(shapes, dtypes, strict=True))
     ]
     first, calls = graph["node_row_ptr"], []

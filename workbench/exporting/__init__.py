@@ -111,8 +111,9 @@ def to_torch(run: Run) -> Callable[..., Any]:
         threads, unchecked = chosen.threads, chosen.unchecked
     else:
         built, _, standing = models.build(run, Path(folder.path))
-        threads, unchecked = host.threads_in(run.device or ""), standing
-    if isinstance(unchecked, str):
+        threads = host.threads_in(run.device or "")
+        unchecked = standing if isinstance(standing, str) else None
+    if unchecked:
         notices.notify(f"This function is not checked. {unchecked}")
     _write_texts(torch_files.texts(built, task.target, threads), Path(folder.path))
     if task.target.kind == "cuda":

@@ -145,7 +145,7 @@ def _tasks(
                 default,
                 layer=number,
                 count=layer["count"],
-                moved_bytes=op and base.streamed_bytes(op),
+                moved_bytes=base.streamed_bytes(op) if op else None,
             )
             for one, default in layer["tasks"]
         ]

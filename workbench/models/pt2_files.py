@@ -34,6 +34,7 @@ _FORMS = {
     "expr_str": rf"(Symbol\('\w+'(, \w+=(True|False))*\)|Integer\(-?\d+\)"
     rf"|({_FUNCTIONS})\(|true|false|[), ])*",
     "as_string": r"[\w .,:<>=+*/-]*",
+    "as_float": "-?Infinity|NaN",
     "path_name": r"(weight|tensor)_\d+",
 }
 _CONTAINERS = (None, "builtins.tuple", "builtins.list", "builtins.dict")

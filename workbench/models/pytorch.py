@@ -97,7 +97,7 @@ class Traced:
                 program = torch.export.export(self._module, *self._spec.unflatten(apart))
                 if changed := _changed_in_place(program):
                     raise InputError("model", f"{self.name} changes {changed} in place")
-                made = torch.onnx.export(program, opset_version=_OPSET, verbose=False).model_proto
+                made = self._as_onnx(program)
         except InputError:
             raise
         except Exception as error:
@@ -117,6 +117,17 @@ class Traced:
             part.ClearField("metadata_props")  # They quote the user's files and code.
         graph.name = agreement.PYTORCH
         path.write_bytes(made.SerializeToString())
+
+    def _as_onnx(self, program: Any) -> Any:
+        """Left to itself, it would rename an input that is also an output."""
+        signature = program.graph_signature
+        inputs = zip(signature.user_inputs, self._leaves, strict=True)
+        names = {
+            "input_names": [name for name, one in inputs if self._torch.is_tensor(one)],
+            "output_names": [f"output.{i}" for i, one in enumerate(signature.user_outputs) if one],
+        }
+        export = self._torch.onnx.export
+        return export(program, opset_version=_OPSET, verbose=False, **names).model_proto
 
     def write_outputs(self, inputs: Sequence[Fed], path: Path) -> str:
         """Those for the inputs that a check feeds. Returns how they are nested, as JSON."""

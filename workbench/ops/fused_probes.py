@@ -7,7 +7,6 @@ usual short cuts: logits that overflow `exp`, and rows whose mean dwarfs their v
 import math
 from collections.abc import Iterator
 
-import ml_dtypes
 import numpy as np
 
 from workbench.ops import number_types
@@ -60,7 +59,7 @@ def count(op: Fused) -> int:
 
 def cases(op: Fused, inputs: tuple[np.ndarray, ...]) -> Iterator[Case]:
     found = _of_attention(op, *inputs) if isinstance(op, Attention) else _of_rows(op, *inputs)
-    least = max(float(ml_dtypes.finfo(op.dtype).smallest_subnormal), 1e-36)
+    least = 2.0**-24 if op.dtype == "float16" else 1e-36  # Less than this underflows.
     for data, expected, error, words in found:
         stored = number_types.half_step(op.dtype, np.abs(expected) + error)
         yield data, expected, (error + stored + least).astype(np.float32), words
@@ -106,7 +105,11 @@ def _of_rows(op: Fused, data: np.ndarray, *vectors: np.ndarray) -> Iterator[Case
     else:
         offset = 64 if op.dtype in number_types.HALVES else 4096
         yield case(wide + offset, 8, ", on rows far from 0")
-        yield case(wide * math.sqrt(op.epsilon), 8, ", on small values, where epsilon counts")
+        yield case(
+            wide * math.sqrt(getattr(op, "epsilon", 1)),
+            8,
+            ", on small values, where epsilon counts",
+        )
     # Every column is one of a few large values in some row, where it is a large part of the sum.
     lines = _rounds(op) * op.rows
     turns = -(-op.sum_length // max(_SPIKES, -(-op.sum_length // lines)))

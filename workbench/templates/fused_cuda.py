@@ -179,7 +179,7 @@ class FlashAttention(Written[Attention]):
         warps = at_once * self._threads(config) // WARP
         costs = self._step_cycles(config) * (8 / min(warps, 8)) ** 0.5, fetching, 800 / at_once
         steps = ceil_div(ceil_div(op.sum_length, config["block_k"]), split)
-        return jobs * (steps * (max(costs) + 0.15 * sum(costs)) + 500) + 4000 * (split > 1)
+        return float(jobs * (steps * (max(costs) + 0.15 * sum(costs)) + 500) + 4000 * (split > 1))
 
     def launches(self, config: Values) -> list[source.Launch]:
         shape = self._tiles(config) * config["split"], self._threads(config)

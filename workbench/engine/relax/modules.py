@@ -27,7 +27,19 @@ def module_of(op: ops.Op) -> tvm.IRModule:
     except Exception as error:
         raise InputError("op", f"Relax rejects {op.name}. {wire.cause(error)}") from None
     _check_output(op, output.ty)
-    return builder.get()
+    _refuse_attention(op, module := builder.get())
+    return module
+
+
+def _refuse_attention(op: ops.Op, module: tvm.IRModule) -> None:
+    """Relax makes one function of its dozen steps, on which MetaSchedule fails or never ends."""
+    for binding in (one for block in module["main"].body.blocks for one in block.bindings):
+        if getattr(getattr(binding.value, "op", None), "name", "").startswith("relax.nn.attention"):
+            raise InputError(
+                "op",
+                f"{op.name} uses relax.op.nn.attention, which MetaSchedule cannot schedule. "
+                "wb.ops.attention tunes attention as one kernel, on the default engine",
+            )
 
 
 def _check_output(op: ops.Op, made: Any) -> None:

@@ -145,7 +145,8 @@ class Tuned:
 
     def _allocate(self, folder: Path, plan: dict[str, Any]) -> None:
         """The weights, and what passes between the functions."""
-        file, self._memory, sizes = folder / "weights.params", {}, {}
+        file, self._memory = folder / "weights.params", {}
+        sizes: dict[int, int] = {}
         weights = tvm.runtime.load_param_dict_from_file(str(file)) if plan["constants"] else {}
         for one in (plan["tensors"][place] for place in plan["constants"]):
             values = weights[one["name"]].numpy().reshape(-1).view("uint8")

@@ -13,7 +13,7 @@ from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench import ops, wording
 from workbench.engine import wire, worker
-from workbench.engine.relay import extraction, loops, templates
+from workbench.engine.relay import extraction, folding, loops, templates
 from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.our_templates import fused_calls
 from workbench.engine.relay.templates import plain
@@ -119,7 +119,9 @@ def model_layers(folder: str, name: str, target: str) -> list[FoundLayer]:
     layers: dict[Workloads, FoundLayer] = {}
     counts: Counter[Workloads] = Counter()
     # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
-    passes = tvm.transform.PassContext(opt_level=3, disabled_pass=["AlterOpLayout"])
+    passes = tvm.transform.PassContext(
+        opt_level=3, disabled_pass=["AlterOpLayout"], instruments=[folding.AheadOfTvm()]
+    )
     try:
         with worker.work_limit(_SECONDS), passes, fused_calls.kept():
             for call in _fused_calls(relay.optimize(module, for_target, params)[0]["main"]):

@@ -12,7 +12,8 @@ from tvm.relay.frontend import onnx as frontend
 
 from workbench import wording
 from workbench.engine import agreement, wire
-from workbench.engine.relay.onnx import attributes, files, shape_arithmetic
+from workbench.engine.relay import folding
+from workbench.engine.relay.onnx import attributes, files
 from workbench.errors import InputError
 
 NEWEST_OPSET = 18  # That TVM 0.19 was written for.
@@ -54,7 +55,7 @@ def convert(model: Any, name: str) -> tvm.IRModule:
 
     fold = frontend.fold_constant
     if len(list(files.nodes(model.graph))) == len(model.graph.node):  # It has no branches.
-        fold = shape_arithmetic.Folder(fold).visit
+        fold = folding.Folder(fold).visit
     with (
         mock.patch.object(frontend.GraphProto, "_convert_operator", noting),
         mock.patch.object(frontend, "fold_constant", fold),

@@ -78,7 +78,7 @@ def _attend(query: Any, key: Any, value: Any, mask: Any, scale: float | None, ca
     (shape, dtype), *others = map(_floats, (query, key, value))
     if any(kind != dtype for _, kind in others):
         raise _NoMatchError("its inputs differ in type")
-    op = Attention(shape, *(dims for dims, _ in others), dtype, causal)
+    op = Attention(shape, others[0][0], others[1][0], dtype, causal)
     if scale is not None and not math.isclose(factor := scale * shape[3] ** 0.5, 1, rel_tol=1e-6):
         query = relay.cast(relay.cast(query, "float32") * relay.const(factor), dtype)
     if mask is not None and _type(mask)[1] == "bool":
@@ -255,8 +255,9 @@ class Finder:
             )
             tensors = [relay.transpose(one, (0, 2, 1, 3)) for one in split]
         attributes.get("softmax_precision")  # It is always float32.
-        how = attributes.get("scale"), bool(attributes.get("is_causal"))
-        made = _attend(*tensors, None if isinstance(mask, str) else mask, *how)  # type: ignore[call-arg]
+        scale, is_causal = attributes.get("scale"), bool(attributes.get("is_causal"))
+        query, key, value = tensors
+        made = _attend(query, key, value, None if isinstance(mask, str) else mask, scale, is_causal)
         return relay.reshape(relay.transpose(made, (0, 2, 1, 3)), (0, 0, -1)) if is_flat else made
 
     def _unchanged(self, name: str) -> str:

@@ -92,11 +92,10 @@ def register(offer: templates.Offer) -> Registered:
 
 def _written_out(template: Any, values: Values, arguments: Sequence[Any]) -> te.Tensor:
     """Its loops are given as statements, which leaves a schedule nothing to do."""
-    op, writers = (
-        template.op,
-        {VectorRows: fused_loops.rows, VectorAttention: fused_loops.attention},
-    )
-    write: Any = writers.get(type(template), cuda_kernels.of_fused)
+    op = template.op
+    write: Any = cuda_kernels.of_fused
+    if isinstance(template, VectorRows | VectorAttention):
+        write = fused_loops.rows if isinstance(template, VectorRows) else fused_loops.attention
     inputs = list(arguments[: len(op.inputs)])
     tensors = zip(op.tensors, (*inputs, inputs[0]), strict=True)
     buffers = {name: tir.decl_buffer(one.shape, one.dtype, name) for name, one in tensors}
