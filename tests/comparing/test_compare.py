@@ -203,7 +203,7 @@ def test_a_stopped_comparison_goes_on_to_its_verdict():
         return comparison
 
     listed, given = [added, scaled], {"args": (64,)}
-    folder = stopped(stopped(wb.compare(listed, "cpu", trials=5, **given), 1).resume(), 2).folder
+    folder = stopped(stopped(wb.compare(listed, "cpu", trials=5, **given), 0).resume(), 1).folder
     with pytest.raises(wb.InputError, match="holds no code"):
         wb.Comparison.open(folder).resume()
     with pytest.raises(wb.InputError, match="is of added, scaled"):

@@ -22,6 +22,7 @@ def test_each_step_folds_as_in_tvm():
     steps += [
         relay.nn.pad(weight, [rng.choices(range(3), k=2) for _ in range(4)], 2) - relay.const(1.0)
     ]
+    steps += [relay.expand_dims(weight, axis, 2) for axis in (1, -1, -2)]
     left = []
     for step in steps:
         ours = folding.Folder(lambda call: left.append(call) or call).visit(step)

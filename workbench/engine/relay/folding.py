@@ -25,8 +25,9 @@ def _transpose(attrs: Any, data: np.ndarray) -> np.ndarray:
     return np.transpose(data, [int(axis) for axis in attrs.axes] if attrs.axes else None)
 
 
-def _expand(attrs: Any, data: np.ndarray) -> np.ndarray | None:
-    return np.expand_dims(data, int(attrs.axis)) if attrs.num_newaxis == 1 else None
+def _expand(attrs: Any, data: np.ndarray) -> np.ndarray:
+    first = int(attrs.axis) % (data.ndim + 1)
+    return np.expand_dims(data, tuple(range(first, first + int(attrs.num_newaxis))))
 
 
 def _take(attrs: Any, data: np.ndarray, indices: np.ndarray) -> Any:
