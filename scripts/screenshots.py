@@ -125,7 +125,7 @@ def race(lab: jupyterlab.Lab) -> None:
     lab.open(f"import workbench as wb\nwb.Workbench({op}, 'cpu', engine='relax')")
     lab.start_cell(0)
     lab.page.wait_for_selector(".wb-tasks >> text=relax")
-    lab.tab("Compare")
+    lab.tab("Race")
     for tuner in ("xgb", "random", "ansor", "metaschedule"):
         lab.control(f"tuner {tuner}").click()
     lab.press("Race")

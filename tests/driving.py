@@ -8,8 +8,8 @@ from support import until
 import workbench as wb
 from workbench.widgets import parts
 
-TABS = ("Progress", "Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Compare", "Bench")
-TABS += ("Runs", "Code")
+TABS = ("Progress", "Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Race", "Bench")
+TABS += ("Runs", "Python")
 
 
 class Driver:

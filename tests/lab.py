@@ -12,8 +12,14 @@ import uuid
 from conftest import browser_path
 from support import PATIENCE, until
 
+from workbench.widgets.tabs import QUESTIONS
+
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 _KERNEL = f"{NOTEBOOK}?.sessionContext?.session?.kernel"
+
+
+def question(view):
+    return next(asked for asked, views in QUESTIONS.items() if view in views)
 
 
 class Lab:
@@ -93,13 +99,30 @@ class Lab:
             self.page.screenshot(path=f"{folder}/{name}.png")
 
     def field(self, name):
+        field = self.page.locator(f".wb-field-{name}")
+        field.first.wait_for(state="attached")
+        if "wb-rare" in field.first.get_attribute("class"):
+            self.unfold()
         return self.page.locator(f".wb-field-{name}:visible").locator("input, select")
 
+    def unfold(self):
+        self.page.locator("button:text-is('More options')").first.wait_for()
+        for _ in range(self.page.locator(".wb-folded").count()):
+            folded = self.page.locator(".wb-folded").first.element_handle()
+            folded.query_selector("button:text-is('More options')").click()
+            self.page.wait_for_function("root => !root.classList.contains('wb-folded')", arg=folded)
+
     def press(self, label):
+        if label in ("Bench", "Open a log"):
+            self.unfold()
         self.page.locator(f".wb-root button:text-is('{label}'):visible").click()
 
     def tab(self, title):
-        self.page.locator(".wb-tabs .lm-TabBar-tab", has_text=title).click()
+        self.page.locator(f".wb-tabs .lm-TabBar-tab:has(:text-is('{question(title)}'))").click()
+        if title != "Why":
+            view = f".wb-views [data-value='{title}']:visible"
+            self.page.locator(view).click()
+            self.page.locator(f"{view}[aria-pressed='true']").wait_for()
 
     def has_focus(self, selector):
         return self.page.locator(selector).evaluate_all(

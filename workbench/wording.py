@@ -85,3 +85,7 @@ def guess(given: object, names: Iterable[str], likeness: float = 0.6) -> str:
 
 def cache(is_cold: bool) -> str:
     return "cold cache" if is_cold else "warm cache"
+
+
+def setting(name: str, value: object) -> str:
+    return name if value is True else f"no {name}" if value is False else f"{name} {value}"

@@ -123,11 +123,11 @@ def test_a_brush_a_lasso_and_a_click_each_reach_every_view(explored, expect, rec
     rows.first.click()
     expect(page.locator(".wb-side h4")).to_have_text(f"Trial {five[-1].number}")
 
-    # The brushes outlive a reload, and the Code tab reproduces it all.
+    # The brushes outlive a reload, and the Python view reproduces it all.
     lab.save()
     page.reload()
     until(lambda: lab.chart("chart.data[0].line.color.length", "parallel") == 5)
-    for title in ("Why", "Diff", "Compare", "Trials", "Kernel", "Code"):
+    for title in ("Why", "Diff", "Race", "Trials", "Kernel", "Python"):
         lab.tab(title)
     expect(lab.source()).to_contain_text("shown.select(")
     lab.python("panel.kernel")
@@ -289,7 +289,7 @@ def test_measuring_by_hand_tuning_only_here_and_racing(lab, expect):
         lab.python("print({t.config['tile_oc'][1] for t in panel.run.trials} <= {4, 8})") == "True"
     )
 
-    lab.tab("Compare")
+    lab.tab("Race")
     page.locator(".wb-compare label", has_text="chosen by hand").click()
     until(lambda: lab.chart("chart.data.length", "compare") == 2)
     lab.control("tuner xgb").click()

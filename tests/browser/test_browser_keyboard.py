@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from lab import question
 from support import until
 
 pytestmark = pytest.mark.browser
@@ -15,12 +16,16 @@ NAMELESS = re.compile(r"- '?(button|checkbox|combobox|radio|searchbox|slider|tex
 
 def open_tab(lab, title):
     lab.tab_to(
-        ".wb-tabs .lm-TabBar-tab", BACK if lab.has_focus(".wb-side *, .wb-page *") else "Tab"
+        ".wb-tabs .lm-TabBar-tab",
+        BACK if lab.has_focus(".wb-side *, .wb-page *, .wb-views *") else "Tab",
     )
     lab.page.keyboard.press("Home")
-    while not lab.has_focus(f".wb-tabs .lm-TabBar-tab:has-text('{title}')"):
+    while not lab.has_focus(f".wb-tabs .lm-TabBar-tab:has-text('{question(title)}')"):
         lab.page.keyboard.press("ArrowRight")
     lab.page.keyboard.press("Enter")
+    lab.tab_to(view := f".wb-views [data-value='{title}']:visible")
+    lab.page.keyboard.press("Enter")
+    lab.page.locator(f"{view}[aria-pressed='true']").wait_for()
 
 
 def assert_named_and_ringed(lab):
@@ -47,6 +52,8 @@ def test_tune_pick_turn_brush_read_stop_and_leave(lab, expect):
     keys.press("Control+s")
     until(lambda: "wb-snapshot" in lab.path.read_text())
 
+    lab.tab_to("button:text-is('More options')")
+    keys.press("Enter")
     lab.tab_to(".wb-tasks input")
     for _ in range(2):  # To dense_pack.
         keys.press("ArrowDown")
@@ -117,7 +124,7 @@ def test_tune_pick_turn_brush_read_stop_and_leave(lab, expect):
     keys.press("Escape")
     assert lab.has_focus(".wb-menu:not([open]) summary")
 
-    for other in ("Space", "Diff", "Compare", "Bench", "Runs"):
+    for other in ("Space", "Diff", "Race", "Bench", "Runs"):
         open_tab(lab, other)
         until(lambda: lab.python("print(panel._view._tab)") == other)  # noqa: B023
         lab.tab_to(".wb-page:visible :is(button, input):visible")

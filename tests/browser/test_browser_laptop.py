@@ -1,5 +1,6 @@
 """The panel on a small screen with the file browser open, in real JupyterLab."""
 
+import contextlib
 import itertools
 import re
 import shutil
@@ -41,10 +42,10 @@ TABS = {
     "Kernel": ".wb-source-bar",
     "Why": ".wb-plot-roofline .point",
     "Diff": ".wb-halves td:text-is('occupancy')",
-    "Compare": ".wb-plot-compare .point",
+    "Race": ".wb-plot-compare .point",
     "Bench": ".wb-bench button",
     "Runs": ".wb-saved td",
-    "Code": ".wb-source-bar",
+    "Python": ".wb-source-bar",
 }
 
 
@@ -77,7 +78,9 @@ def test_nothing_spills_or_is_cut_short(laptop, expect):
             lab.tab(title)
             page.locator(f"{last}:visible").first.wait_for()
             lab.look(f"laptop-{width}-{theme}-{title}")
-            until(lambda: page.evaluate(SPILLED) == [], 20)
+            with contextlib.suppress(AssertionError):  # A chart takes a moment to fit.
+                until(lambda: page.evaluate(SPILLED) == [], 10)
+            assert page.evaluate(SPILLED) == [], (width, title)
             expect(page.locator(".wb-chip:visible")).to_have_text([re.compile("✕$")] * 2)
             words = page.locator(".wb-chip:visible, .wb-tabs .lm-TabBar-tabLabel")
             assert words.evaluate_all(CUT) == []
@@ -86,10 +89,49 @@ def test_nothing_spills_or_is_cut_short(laptop, expect):
                 assert max(row.bounding_box()["height"] for row in rows) < 60  # Three lines.
 
 
+def test_a_newcomer_sees_little_and_loses_nothing(laptop, expect):
+    lab, page = laptop, laptop.page
+    captions, summary = page.locator(".wb-caption:visible"), page.locator(".wb-summary")
+    expect(captions).to_have_text(
+        ["op", "preset", "target", "data", "weight", "strides", "padding", "dtype"]
+    )
+    expect(page.locator(".wb-tabs .lm-TabBar-tab")).to_have_count(6)
+    lab.look("calm-first", ".wb-root")
+    lab.press("Tune")
+    lab.press("Play a recording")
+    expect(page.locator(".wb-plot-progress .point").first).to_be_visible()
+    tune = page.locator("button:text-is('Tune')")
+    tune.evaluate("one => one.scrollIntoView({block: 'start'})")
+    for part in (tune, page.locator(".wb-headline"), page.locator(".wb-plot-progress")):
+        expect(part).to_be_in_viewport(ratio=0.99)
+    lab.look("calm-running", None)
+
+    lab.tab("Kernel")
+    expect(page.locator(".wb-side")).to_contain_text("registers")
+    before, root = lab.source().bounding_box(), page.locator(".wb-root").bounding_box()
+    lab.press("Enlarge")
+    expect(tune).to_be_hidden()
+    until(lambda: lab.source().bounding_box()["width"] > root["width"] - 50)
+    assert lab.source().bounding_box()["height"] > before["height"] + 100
+    lab.look("calm-enlarged", ".wb-root")
+    lab.press("Shrink")
+
+    lab.field("op").select_option("dense")
+    expect(captions.nth(3)).to_have_text("data, M×K")
+    lab.field("relu").check()
+    lab.field("tuner").select_option(index=1)
+    page.locator(".wb-tasks label", has_text="dense_mma").click()
+    lab.look("calm-unfolded", ".wb-root")
+    lab.press("More options")
+    expect(summary).to_be_visible()
+    expect(summary).to_have_text("for 30 s · tuner xgb · only dense_mma.workbench · relu")
+
+
 def test_no_field_moves_when_a_message_appears(laptop, expect):
     lab, page = laptop, laptop.page
     controls = page.locator(".wb-field:visible :is(input, select), .wb-tabs")
     row = page.locator(".wb-row:has(> .wb-tasks)")
+    lab.unfold()
     wrong = {"strides": "-1", "weight": "64x32x3x3", "data": "1x56x56x64", "seconds": "soon"}
     for width, (name, typed) in itertools.product((1280, 1024), wrong.items()):
         page.set_viewport_size({"width": width, "height": 720})

@@ -53,7 +53,7 @@ def test_a_run_outlasts_its_panel_and_is_resumed_after_a_restart(lab, expect):
     lab.field("target").select_option("NVIDIA T4 (sm_75)")
     lab.field("tuner").select_option(index=1)
     expect(root).to_contain_text("This run is for another op or target")
-    lab.tab("Compare")
+    lab.tab("Race")
     for label in ("Tune", "Bench", "Survey", "Race"):
         expect(button(lab, label)).to_be_disabled()
     assert button(lab, "Resume").count() == button(lab, "Export").count() == 0

@@ -37,7 +37,7 @@ def expected(data, weight):
 
 panel = wb.Workbench(smooth, "cpu", args=(32,), reference=expected)
 panel"""
-TABS = ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Compare", "Bench", "Runs", "Code")
+TABS = ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Race", "Bench", "Runs", "Python")
 
 
 def rerun(lab, source):

@@ -10,7 +10,7 @@ from workbench.engine import interpreters
 pytestmark = pytest.mark.browser
 
 OP = "wb.ops.conv2d((1, 8, 14, 14), (16, 8, 3, 3), padding=1)"
-TABS = ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Compare", "Bench", "Code")
+TABS = ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Race", "Bench", "Python")
 
 
 def show(lab, arguments, before=""):
@@ -91,7 +91,8 @@ def test_cuda_schedules_are_read_and_turned_with_no_gpu(lab, expect):
     lab.press("A random schedule")
     expect(root.locator(".wb-side h4")).to_contain_text("Config")
     lab.tab("Kernel")
-    expect(lab.source()).to_contain_text("_shared[")
+    expect(lab.source()).to_contain_text("main_kernel")
+    assert "_shared[" in lab.python("print(panel.kernel.source)")
     expect(root.locator(".wb-side")).to_contain_text("registers")
     lab.look("relax-cuda")
     lab.press("Schedule")
@@ -109,7 +110,7 @@ def test_cuda_schedules_are_read_and_turned_with_no_gpu(lab, expect):
 def test_three_searchers_race_on_one_chart(lab, expect):
     root = show(lab, "'cpu', engine='relax'")
     expect(root.locator(".wb-tasks")).to_contain_text("conv2d.relax ·")
-    lab.tab("Compare")
+    lab.tab("Race")
     for tuner in ("xgb", "random", "ansor", "metaschedule"):
         lab.control(f"tuner {tuner}").click()
     lab.control("seconds").fill("8")
@@ -150,7 +151,7 @@ def test_an_install_asks_first_and_can_fail_be_cancelled_and_end(lab, expect, tm
         lab.press("Cancel")
         expect(prompt).to_have_text("")
 
-        lab.tab("Compare")
+        lab.tab("Race")
         lab.control("tuner metaschedule").click()
         lab.press("Race")
         expect(prompt).to_contain_text("is not installed")

@@ -84,7 +84,7 @@ def test_from_an_address_to_a_tuned_kernel(lab, expect, rack):
     for server in rack[1:3]:
         expect(lab.page.locator(".wb-trials")).to_contain_text(server.address)
 
-    lab.tab("Code")
+    lab.tab("Python")
     expect(lab.source()).to_contain_text(f"wb.remote(tracker='{rack[0].address}', key='lab')")
     script = lab.python("print(panel.code)")
     flags = script.partition("# On the command line: ")[2].splitlines()[0]
@@ -108,7 +108,7 @@ def test_a_given_target_fills_the_row_and_benches_and_races(lab, expect, rack):
     expect(lab.page.locator(".wb-bench")).to_contain_text("measured on")
     until(lambda: "wb.bench(op, target, " in lab.python("print(panel.code)"))
 
-    lab.tab("Compare")
+    lab.tab("Race")
     lab.press("Race")
     until(lambda: "127.0.0.1" in lab.python("print(panel._view.state.race.runs[0].servers)"))
     lab.press("Stop the race")
@@ -134,7 +134,7 @@ def test_a_reopened_run_contacts_nothing_until_asked(lab, expect, rack):
         expect(row).to_contain_text("as last seen")
         expect(lab.page.locator(".wb-tasks")).to_contain_text("dense_pack")
         expect(status).to_contain_text("2 trials")
-        lab.tab("Code")
+        lab.tab("Python")
         expect(lab.source()).to_contain_text(address)
         assert not called()
 

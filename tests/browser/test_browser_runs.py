@@ -63,7 +63,7 @@ def test_a_recording_pauses_and_follows_its_slider(lab, expect, recorded):
     expect(chip).to_contain_text("10 of")
     slide_to(3)
     expect(lab.page.locator(".wb-playback output")).to_contain_text("0:03 / 0:42")
-    lab.tab("Code")
+    lab.tab("Python")
     expect(lab.source()).to_contain_text("wb.replay(at=3, paused=True)")
     lab.tab("Kernel")
     expect(lab.source()).to_contain_text("__global__")

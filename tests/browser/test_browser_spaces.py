@@ -125,7 +125,7 @@ def test_a_recorded_space_is_tuned_in_a_click_and_a_searcher_races_on_it(lab, ex
     )
     assert lab.python("print(min(t.figures['threads'] for t in panel.run.trials) >= 256)") == "True"
 
-    lab.tab("Compare")
+    lab.tab("Race")
     lab.control("tuner xgb").uncheck()
     lab.control("tuner Backwards").check()
     lab.control("seeds").fill("3")

@@ -1,4 +1,4 @@
-"""The panel's state and its Code tab, with no browser."""
+"""The panel's state and its Python view, with no browser."""
 
 import linecache
 

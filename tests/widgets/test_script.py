@@ -1,4 +1,4 @@
-"""The Code tab's script is run, and must end up where the panel is."""
+"""The Python view's script is run, and must end up where the panel is."""
 
 import contextlib
 import io
@@ -111,7 +111,7 @@ def actions(user, draw, saved, log):
         "swap": on("Diff", "swap"),
         "by time": on("Progress", "x", "elapsed"),
         "Why": lambda: user.tab("Why"),
-        "Compare": lambda: user.tab("Compare"),
+        "Race": lambda: user.tab("Race"),
         "Best": lambda: user.act("follow"),
     }
 
@@ -152,7 +152,7 @@ def test_a_sweep_is_only_of_the_op_that_it_swept(user):
     user.settle()
     user.act("only", "dense_nopack.x86")
     assert "[1, 2], 'cpu', task='dense_pack.x86')" in user.panel.code
-    user.tab("Code")
+    user.tab("Python")
     user.form(OPS[1])
     assert "sweep" not in user.panel.code
 

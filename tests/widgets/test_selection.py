@@ -78,7 +78,7 @@ def test_why_and_compare_follow_a_brush(user):
     chosen = user.panel.selected
     assert f"of the {len(chosen)} selected" in user.text
     assert [str(one) for one in user.view.page("Why")._found] != whole
-    page = user.tab("Compare")
+    page = user.tab("Race")
     _, dots = page._best.figure["data"]
     assert sorted(dots["customdata"]) == [trial.number for trial in chosen if trial.ok]
     figure = wb.charts.predictions(run, selected={run: chosen})
@@ -129,7 +129,7 @@ def test_a_race_takes_all_the_forms_tasks_and_becomes_the_run_shown(user, finish
     user.form(SMALL)
     assert "The last run is for another op" in user.text
     user.panel._subject._picker.index = 0
-    user.tab("Compare")
+    user.tab("Race")
     for key, value in (("tuner xgb", "false"), ("seconds", "1"), ("race", None)):
         assert user.act(key, value)
     user.settle()
@@ -155,7 +155,7 @@ def test_a_run_that_was_cut_short_is_not_ranked(user, conv_task, tmp_path):
     assert [one.ratio for one in verdict.standings(runs)] == pytest.approx([1, 1.5])
     assert verdict.standings(runs[1:]) == []
     assert "stopped after 1 trial" in wb.charts.compare(runs).data[2].name
-    page = user.tab("Compare")
+    page = user.tab("Race")
     page._ticked = {run.folder: run for run in runs[1:]}
     parts.locked(page.draw)
     assert "xgb 3 ms · ga stopped after 1 trial, so not ranked" in user.text

@@ -70,7 +70,7 @@ def test_a_run_with_no_trials_has_a_picture(conv_task):
         ("Kernel", set(), "__global__"),
         ("Why", {"tiling", "occupancy", "roofline"}, "of the roof"),
         ("Diff", set(), "- Untuned, + Trial 141"),
-        ("Compare", {"compare", "predictions"}, "fast tuner"),
+        ("Race", {"compare", "predictions"}, "fast tuner"),
     ],
 )
 def test_the_tab_in_front_is_kept_with_no_dead_controls(recorded, tab, charts, words):

@@ -103,7 +103,7 @@ def test_text_stays_text_in_every_tab(conv_task):
     view = RunView(lambda: None, lambda *_: None)
     view.show_run(history(task, timed(3)))
     with parts.LOCK:
-        for title in ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Compare", "Code"):
+        for title in ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Race", "Python"):
             view.open_tab(title)
         view.state.require({HOSTILE: [HOSTILE]}, task)
         view.open_tab("Explore")
@@ -112,7 +112,7 @@ def test_text_stays_text_in_every_tab(conv_task):
     pages += [one.value for one in made if isinstance(one, parts.Text)]
     assert sum("&lt;img src=x" in page for page in pages) >= 8
     assert not any(HOSTILE in page for page in pages)
-    compile(view.script(), "the Code tab", "exec")
+    compile(view.script(), "the Python view", "exec")
 
 
 def test_the_tabs_and_their_code_work_on_a_task_that_the_run_did_not_tune():

@@ -142,6 +142,11 @@ class Op(ABC):
         return None
 
     @property
+    def _letters(self) -> dict[str, str]:
+        """For a matrix product, its tensors and its `sizes` in terms of M, N and K."""
+        return {}
+
+    @property
     def _streams(self) -> bool:
         """Whether it does so little with each byte that its speed is told in bytes a second."""
         return False
@@ -180,10 +185,7 @@ class Op(ABC):
     def __str__(self) -> str:
         given = self._given()
         shapes = [wording.shape(given.pop(f.name)) for f in self.fields() if f.example]
-        extras = [
-            name if value is True else f"no {name}" if value is False else f"{name} {value}"
-            for name, value in given.items()
-        ]
+        extras = [wording.setting(name, value) for name, value in given.items()]
         return ", ".join([f"{self.name} {' by '.join(shapes)}", *extras])
 
     def _repr_html_(self) -> str:
@@ -202,6 +204,10 @@ def changed(shape: Shape, sizes: dict[int, int]) -> Shape:
 
 def epilogue(op: Op) -> dict[str, Any] | None:
     return op._epilogue
+
+
+def letters(op: Op) -> dict[str, str]:
+    return op._letters
 
 
 def streamed_bytes(op: Op) -> int | None:

@@ -21,8 +21,8 @@ class Dense(layer.Layer):
 
     name = "dense"
 
-    data: Shape = tensor("8x512", "rows × input features")
-    weight: Shape = tensor("128x512", "output × input features")
+    data: Shape = tensor("8x512", "M × K: rows × input features")
+    weight: Shape = tensor("128x512", "N × K: output × input features")
     dtype: str = layer.declare_dtype()
     accumulator: str = layer.declare_accumulator()
     bias: bool = layer.declare_bias()
@@ -60,6 +60,10 @@ class Dense(layer.Layer):
     @property
     def sizes(self) -> dict[str, int]:
         return {"batch": self.data[0], "channels": self.data[1], "filters": self.weight[0]}
+
+    @property
+    def _letters(self) -> dict[str, str]:
+        return {"data": "M×K", "weight": "N×K", "batch": "M", "filters": "N", "channels": "K"}
 
     def _resizing(self, size: str, value: int) -> dict[str, Any]:
         rows, depth, columns = (self.sizes | {size: value}).values()
@@ -140,6 +144,12 @@ class BatchMatmul(layer.Layer):
     def sizes(self) -> dict[str, int]:
         batch, rows, columns = self.output_shape
         return {"batch": batch, "rows": rows, "channels": self.sum_length, "filters": columns}
+
+    @property
+    def _letters(self) -> dict[str, str]:
+        data = "batch×K×M" if self.transpose_a else "batch×M×K"
+        weight = "batch×N×K" if self.transpose_b else "batch×K×N"
+        return {"data": data, "weight": weight, "rows": "M", "filters": "N", "channels": "K"}
 
     def _resizing(self, size: str, value: int) -> dict[str, Any]:
         batch, rows, depth, columns = (self.sizes | {size: value}).values()

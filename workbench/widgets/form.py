@@ -9,7 +9,9 @@ import ipywidgets
 from workbench import ops, wording
 from workbench.cuda import cards
 from workbench.errors import InputError
+from workbench.ops import base
 from workbench.ops.declaration import Field as OpField
+from workbench.ops.registry import BUILT_IN
 from workbench.ops.windowed import Windowed
 from workbench.targets import Target, named, presets
 from workbench.tasks import Task
@@ -23,6 +25,7 @@ from workbench.widgets.task_form import TaskForm
 _CUSTOM, _OTHER, _REMOTE, _MODEL = "custom", "other", "remote", "a whole model"
 _RECORDED = "a recorded space"
 _FIRST_PRESET = "ResNet-18 C2"
+_COMMON = ("strides", "padding", "dtype", "causal")  # The other optional fields fold away.
 
 
 def _typed(field: OpField, value: Any) -> str | bool:
@@ -39,6 +42,10 @@ def _control(field: OpField) -> tuple[ipywidgets.Widget, int]:
     if field.options:
         return ipywidgets.Dropdown(options=field.options), 86
     return ipywidgets.Text(), 136 if field.example else 78 if field.name == "padding" else 54
+
+
+def _is_rare(kind: type[ops.Op], field: OpField) -> bool:
+    return kind in BUILT_IN.values() and not field.required and field.name not in _COMMON
 
 
 def _targets() -> list[tuple[str, str]]:
@@ -156,6 +163,8 @@ class Form:
             made = self._made[kind] = {}
             for field in (field for field in kind.fields() if len(field.options) != 1):
                 made[field.name] = parts.Field(field.name, *_control(field), field.help)
+                if _is_rare(kind, field):
+                    parts.rare(made[field.name].widget)
                 self._watch(made[field.name], self._turn if field.name == "layout" else self.set)
         return self._made[kind]
 
@@ -250,9 +259,21 @@ class Form:
                 self._advice.show(parts.note(str(error)))
         if self.op:
             self._latest[kind] = self.op
+            for name, letters in base.letters(self.op).items():
+                if name in fields:
+                    fields[name].caption.show(f"{name}, {letters}")
         self._preset.control.value = next(
             (n for n, p in ops.PRESETS.items() if p == self.op), _CUSTOM
         )
+
+    @property
+    def unusual(self) -> list[str]:
+        """The fields that fold away and are not at their defaults."""
+        if self.op is None:
+            return []
+        given, kind = base.given_fields(self.op), type(self.op)
+        changed = (one for one in kind.fields() if _is_rare(kind, one) and one.name in given)
+        return [wording.setting(one.name, given[one.name]) for one in changed]
 
     def complain(self, error: InputError) -> bool:
         """Shows the error beside its field, if that is one of this form's."""

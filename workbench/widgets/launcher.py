@@ -40,9 +40,10 @@ class Launcher:
             "Bench", self._press_bench, icon="tachometer", tooltip="Times the op with no tuning"
         )
         self._replay = parts.button("Play a recording", self._play_recording, icon="film")
-        self.widget = parts.row(
-            self._tune, self._bench, self._survey, self._stop, self._replay, cls="wb-buttons"
-        )
+        self._summary = parts.Text("wb-summary")
+        parts.rare(self._bench)
+        buttons = self._tune, self._bench, self._survey, self._stop, self._replay
+        self.widget = parts.row(*buttons, self._summary, cls="wb-buttons wb-launch")
 
     @property
     def _tasks(self) -> list[Task]:
@@ -73,6 +74,8 @@ class Launcher:
     def draw(self) -> None:
         valid, tasks, state = self._tuning.check(), self._subject.tasks, self._view.state
         busy = self._tune_when_ready or state.busy
+        folded = *self._tuning.summary, *self._subject.unusual, *self._form.unusual
+        self._summary.show(" · ".join(folded))
         self._tune.disabled = busy or tasks == [] or not valid
         self._survey.disabled = busy or not tasks or not valid
         self._stop.disabled = not busy

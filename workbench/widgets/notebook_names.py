@@ -1,4 +1,4 @@
-"""What the user's notebook calls one of their functions, for the Code tab."""
+"""What the user's notebook calls one of their functions, for the Python view."""
 
 import ast
 import linecache

@@ -108,7 +108,9 @@ class Workbench:
         view, launcher = self._view, self._launcher
         cuda = parts.button("Show CUDA", self._show_cuda, icon="code")
         log = parts.button("Open a log", lambda: view.open_tab("Runs"))
-        self._form.top.children += (parts.row(cuda, log, cls="wb-buttons"),)
+        parts.rare(log)
+        self._more = parts.button("More options", self._fold, icon="caret-down")
+        self._form.top.children += (parts.row(cuda, self._more, log, cls="wb-buttons"),)
         running = parts.column(
             parts.row(*self._tuning.widgets, launcher.widget, cls="wb-fields"),
             Elsewhere(view.state, self._reopening.open).widget,
@@ -117,9 +119,16 @@ class Workbench:
             view.status.widget,
             cls="wb-section",
         )
-        return parts.Root(
+        root = parts.Root(
             self._form.widget, self._subject.widget, running, view.layers.widget, view.widget
         )
+        root.add_class("wb-folded")
+        return root
+
+    def _fold(self) -> None:
+        is_open = self._more.icon == "caret-down"
+        self._more.icon = "caret-up" if is_open else "caret-down"
+        parts.set_class(self._widget, "wb-folded", not is_open)
 
     @property
     def op(self) -> Op | None:
@@ -157,7 +166,7 @@ class Workbench:
 
     @property
     def code(self) -> str:
-        """The Python in the Code tab."""
+        """What the Python view shows."""
         with parts.LOCK:
             return self._view.script(wait=True)
 

@@ -146,6 +146,12 @@ def set_visible(widget: ipywidgets.Widget, visible: bool) -> None:
     set_class(widget, "wb-hidden", not visible)
 
 
+def rare(*widgets: ipywidgets.Widget) -> None:
+    """They show only under More options, or while they are wrong."""
+    for widget in widgets:
+        widget.add_class("wb-rare")
+
+
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -166,11 +172,11 @@ class Field:
         control.layout.width = f"{width}px"
         control.tooltip = help or None
         control.description = name  # For screen readers. The caption is shown in its place.
-        caption, self._error = Text("wb-caption"), Text("wb-error")
-        caption.show(name)
+        self.caption, self._error = Text("wb-caption"), Text("wb-error")
+        self.caption.show(name)
         classes = ("wb-field", "wb-field-" + re.sub(r"\W", "-", name))
         self.widget = ipywidgets.VBox(
-            [caption, control, self._error], _dom_classes=classes, layout=plain_layout()
+            [self.caption, control, self._error], _dom_classes=classes, layout=plain_layout()
         )
 
     @property

@@ -16,12 +16,12 @@ from workbench.widgets.layer_table import LayerTable
 from workbench.widgets.log_bar import LogBar
 from workbench.widgets.outputs import Outputs
 from workbench.widgets.pages.bench import BenchPage
-from workbench.widgets.pages.compare import ComparePage
 from workbench.widgets.pages.diff import DiffPage
 from workbench.widgets.pages.explore import ExplorePage
 from workbench.widgets.pages.kernel import KernelPage
 from workbench.widgets.pages.page import Page
 from workbench.widgets.pages.progress import ProgressPage
+from workbench.widgets.pages.race import RacePage
 from workbench.widgets.pages.saved import SavedPage
 from workbench.widgets.pages.script import ScriptPage
 from workbench.widgets.pages.space import SpacePage
@@ -31,6 +31,7 @@ from workbench.widgets.selection import Selection
 from workbench.widgets.side import Side
 from workbench.widgets.state import State
 from workbench.widgets.status import Status, lines
+from workbench.widgets.tabs import Tabs
 
 
 def _subject_of(task: Task, model: object) -> tuple[object, ...]:
@@ -76,24 +77,19 @@ class RunView:
             "Kernel": KernelPage,
             "Why": WhyPage,
             "Diff": DiffPage,
-            "Compare": ComparePage,
+            "Race": RacePage,
             **({"Bench": BenchPage} if on_open else {}),
             **({"Runs": lambda state: SavedPage(state, on_open)} if on_open else {}),
-            "Code": lambda state: ScriptPage(state, self.script),
+            "Python": lambda state: ScriptPage(state, self.script),
         }
         self._pages: dict[str, Page] = {}
         self._bars: dict[str, FilterBar] = {}  # Above the pages that have none of their own.
-        self._tabs = ipywidgets.Tab(
-            [parts.column() for _ in self._makers],
-            titles=list(self._makers),
-            _dom_classes=("wb-tabs",),
-        )
+        self._tabs = Tabs(self._makers, self._tab_changed)
         self._side = Side(self.state)
         self._body = ipywidgets.HBox([self._tabs, self._side.widget], _dom_classes=("wb-body",))
         self._to_form = to_form
         self._log_bar: LogBar | None = None  # Made when a log is first shown.
         self.widget = parts.column(self._body)
-        parts.on_change(self._tabs, self._tab_changed, "selected_index")
 
     @property
     def _run_fits_form(self) -> bool:
@@ -103,14 +99,12 @@ class RunView:
 
     @property
     def _tab(self) -> str:
-        return str(self._tabs.titles[self._tabs.selected_index or 0])
+        return self._tabs.front
 
     def page(self, title: str) -> Page:
         if title not in self._pages:
             self._pages[title] = self._makers[title](self.state)
-            self._tabs.children[self._tabs.titles.index(title)].children = [
-                self._pages[title].widget
-            ]
+            self._tabs.holders[title].children = [self._pages[title].widget]
         return self._pages[title]
 
     def script(self, wait: bool = False) -> str:
@@ -125,7 +119,7 @@ class RunView:
         return code.script(state, *self._form_code(), (page.code() for page in opened))
 
     def open_tab(self, title: str) -> None:
-        self._tabs.selected_index = self._tabs.titles.index(title)
+        self._tabs.show_view(title)
 
     def bench(self, only: str) -> None:
         page = self.page("Bench")
@@ -257,7 +251,7 @@ class RunView:
         state.feed.ask(state.selection, page.needs_kernel or self._side_needs_kernel())
         page.draw()
         self._draw_filter_bar(page)
-        parts.set_class(self._body, "wb-wide", not page.has_side)
+        parts.set_class(self._body, "wb-wide", self._tabs.is_enlarged or not page.has_side)
         self._side.draw(self._tab)
         self.status.draw(self._run_fits_form and not self._unlike_form)
         self.layers.draw()
@@ -277,7 +271,7 @@ class RunView:
             yield run_snapshot.best(run)
         bench = self._pages.get("Bench")
         benched = isinstance(bench, BenchPage) and bench.job
-        for title, measured in (("Compare", state.race), ("Bench", benched)):
+        for title, measured in (("Race", state.race), ("Bench", benched)):
             if measured and title != self._tab:
                 self.page(title).draw()
                 yield snapshot.section(title, snapshot.of(self.page(title).widget, watch))
@@ -286,8 +280,7 @@ class RunView:
         wanted = self.state.filter.narrows and not page.has_filter_bar
         if wanted and self._tab not in self._bars:
             made = self._bars[self._tab] = FilterBar(self.state)
-            holder = self._tabs.children[self._tabs.titles.index(self._tab)]
-            holder.children = [made.widget, page.widget]
+            self._tabs.holders[self._tab].children = [made.widget, page.widget]
         if (bar := self._bars.get(self._tab)) and wanted:
             bar.draw()
         elif bar:

@@ -21,6 +21,7 @@ from workbench.markup import Html, join, tag
 from workbench.widgets import parts
 from workbench.widgets.code_view import CodeView
 from workbench.widgets.plot import Plot
+from workbench.widgets.tabs import Tabs
 
 _WIDTH, _MOST_LINES, _MOST_LETTERS = 760, 150, 200
 _SAVED = "This is a still picture{}. Run the cell for a live view."
@@ -79,9 +80,8 @@ def of(widget: ipywidgets.Widget, watch: Watch = lambda _: None, width: int = _W
 
 def _box(box: ipywidgets.Box, watch: Watch, width: int) -> Html:
     children, classes = box.children, set(box._dom_classes)  # noqa: SLF001
-    if isinstance(box, ipywidgets.Tab):
-        front = box.selected_index or 0
-        return section(box.titles[front], of(children[front], watch, width))
+    if isinstance(box, Tabs):
+        return section(box.front, of(children[box.selected_index or 0], watch, width))
     if "wb-wide" in classes:  # Its side column is hidden.
         children = children[:1]
     if classes & {"wb-pair", "wb-thirds"}:

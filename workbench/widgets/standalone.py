@@ -15,7 +15,7 @@ from workbench.tasks import Task
 from workbench.tuning.races import Race
 from workbench.widgets import elsewhere, parts, plot, starting
 from workbench.widgets.outputs import Outputs
-from workbench.widgets.pages.compare import ComparePage
+from workbench.widgets.pages.race import RacePage
 from workbench.widgets.run_view import RunView
 from workbench.widgets.state import State
 
@@ -92,7 +92,7 @@ def show_race(race: Race) -> None:
     outputs = Outputs(lambda: repr(race), refresh)
     with parts.LOCK:
         state = State.alone(refresh)
-        page = ComparePage(state)
+        page = RacePage(state)
         page.opened()
         page.watch(race)
         refresh()

@@ -10,7 +10,7 @@ from workbench.backends.autotvm import extraction
 from workbench.errors import WorkbenchError
 from workbench.markup import Html, tag
 from workbench.models import ModelTasks, extract
-from workbench.ops import Op, functions
+from workbench.ops import Op, base, functions
 from workbench.ops.fused import Fused
 from workbench.targets import Target
 from workbench.tasks import Implementation, Task
@@ -51,12 +51,17 @@ class Subject:
         self._picker = ipywidgets.RadioButtons(_dom_classes=("wb-tasks",))
         self._notes = parts.Text("wb-notes")
         self.widget = parts.row(self._figures, self._waiting, self._picker, self._notes)
+        parts.rare(self._picker, self._notes)
         parts.on_change(self._picker, self._picked)
 
     @property
     def chosen(self) -> list[Task]:
         place, tasks = self._picker.value, self.tasks or []
         return tasks if place in (_ALL, None) else tasks[place : place + 1]
+
+    @property
+    def unusual(self) -> list[str]:
+        return [f"only {self.chosen[0].name}"] if len(self.chosen) < len(self.tasks or ()) else []
 
     def want(self, name: str) -> None:
         """Picks this task once those that are on their way have come."""
@@ -97,7 +102,12 @@ class Subject:
             self._figures.show(tag("span", "Correct the field above to go on.", cls="wb-muted"))
             return None
         output = f"{wording.shape(op.output_shape)} {op.output_dtype}"
-        self._figures.show("→ ", tag("b", output), f" · {wording.flop(op.flop)}")
+        sizes = (
+            f" · {letter} {op.sizes[name]:,}"
+            for name, letter in base.letters(op).items()
+            if name in op.sizes
+        )
+        self._figures.show("→ ", tag("b", output), *sizes, f" · {wording.flop(op.flop)}")
         self._tuning.offer(list(backends.DEFAULT.tuners if isinstance(op, Fused) else TUNERS))
         tuner = None if isinstance(op, Fused) else tuner
         return None if target is None else lambda: self._extract(op, target, tuner, missing)

@@ -5,7 +5,7 @@ from typing import Any
 
 import ipywidgets
 
-from workbench import backends
+from workbench import backends, wording
 from workbench.backends import TUNERS
 from workbench.errors import InputError
 from workbench.runs.header import Budget
@@ -35,6 +35,7 @@ class TuningForm:
             "trials": parts.Field("trials", ipywidgets.Text(placeholder="no limit"), 72),
         }
         self.widgets = [field.widget for field in self._fields.values()]
+        parts.rare(*self.widgets)
         for field in self._fields.values():
             parts.on_change(field.control, self._pick if field.control is self._menu else on_change)
 
@@ -95,6 +96,16 @@ class TuningForm:
             return self.options()
         except InputError:
             return None
+
+    @property
+    def summary(self) -> list[str]:
+        """The budget, and the tuner unless it is the first on offer."""
+        if (options := self.options_if_valid()) is None:
+            return []
+        seconds, trials = options.get("seconds"), options.get("trials")
+        limits = seconds and f"{seconds:g} s", trials and wording.count(trials, "trial")
+        tuner = [f"tuner {options['tuner']}"] * (options["tuner"] != self._offered[0])
+        return [f"for {' or '.join(filter(None, limits))}", *tuner]
 
     def check(self) -> bool:
         """Whether the fields are valid. One that is not gets its message."""

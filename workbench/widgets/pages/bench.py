@@ -9,7 +9,7 @@ from workbench.benching.job import BenchJob, Options
 from workbench.charts import bench_figures
 from workbench.errors import InputError, UnavailableError, WorkbenchError
 from workbench.markup import Html, tag
-from workbench.ops import Op
+from workbench.ops import Op, base
 from workbench.targets import Target
 from workbench.tasks import Task
 from workbench.widgets import code, controls, latest, parts
@@ -96,7 +96,8 @@ class BenchPage(Page):
             return controls.bar("Bench needs one valid op and a target in the form above.")
         if isinstance(self._subject[0], Task):
             return controls.bar(controls.button("Time it", "bench", enabled=not self.state.busy))
-        free, sizes = not self.state.busy, {size: size for size in self._subject[0].sizes}
+        free, letters = not self.state.busy, base.letters(self._subject[0])
+        sizes = {size: letters.get(size, size) for size in self._subject[0].sizes}
         names = {one.name: one.name for one in self.state.implementations if one.applies}
         return controls.bar(
             controls.select(

@@ -15,11 +15,11 @@ from workbench.widgets.state import State
 
 _INVITATION = (
     "Press Tune, and each trial appears here as it is measured. "
-    "The Space, Kernel, Why and Diff tabs work without tuning."
+    "The next three tabs work without tuning."
 )
 _NO_TASK = "This op has no task to tune on this target."
 _STUCK = "There is nothing to tune yet. The form above says what it needs."
-_ASIDE = " The last run is for another op or target; the Runs tab has it."
+_ASIDE = " The last run is for another op or target; the last tab has it."
 _NO_GPU = "No GPU? Search a space whose every config was measured on one. "
 _LANDSCAPE = "landscape"
 _AXES = {"trial": "by trial", "elapsed": "by time"}

@@ -3,7 +3,7 @@ const ENDINGS = ["restarting", "autorestarting", "dead"];
 const SETTLING_MS = 200;
 const GONE =
   "The kernel has restarted or ended, and any run with it. " +
-  "Run the cell again; the panel's Runs tab has every trial, and can resume.";
+  "Run the cell again; the panel's last tab has every run's trials, and can resume.";
 
 function watchKernel(root, kernel, signal) {
   function end() {

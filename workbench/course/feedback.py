@@ -1,4 +1,4 @@
-"""What the course's notebooks use to take a prediction and to check an exercise."""
+"""Takes a reader's prediction, and checks their answer to an exercise."""
 
 import html
 from collections.abc import Callable
@@ -7,8 +7,6 @@ from typing import Any
 
 from workbench.cuda import cards
 from workbench.errors import WorkbenchError
-
-__all__ = ["Feedback", "grade", "has_gpu", "reveal"]
 
 
 @dataclass(frozen=True, repr=False)

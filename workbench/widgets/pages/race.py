@@ -26,7 +26,7 @@ _NOT_INSTALLED = (
 _NOTHING = "Race some tuners, or tick runs to put them on one chart."
 
 
-class ComparePage(Page):
+class RacePage(Page):
     has_side = False
 
     def __init__(self, state: State) -> None:
