@@ -6,7 +6,7 @@ from lessons import LESSONS
 import workbench as wb
 from workbench import course
 
-NEEDS = {"08": [pytest.mark.opencl], "10": [pytest.mark.relax]}
+NEEDS = {"05": [pytest.mark.relax], "13": [pytest.mark.opencl]}
 
 
 @pytest.mark.lesson
