@@ -135,3 +135,30 @@ def test_shipped_counters_stand_beside_their_estimates(recorded):
 def test_with_no_gpu_profiling_says_what_is_missing(recorded, no_gpu):
     with pytest.raises(wb.UnavailableError, match="GPU"):
         next(one for one in recorded.trials if one.ok and not one.counters).profile()
+
+
+TWO_TILES = """\
+extern "C" __global__ void two(const float* x, float* y) {
+  __shared__ float even[32][33], odd[32][32];
+  const int lane = threadIdx.x;
+  float sum = 0;
+  int moved = 0;
+  #pragma unroll 1
+  for (int step = 0; step < 2000; step++) {
+    moved = lane * (step / 1000 + 1);
+    even[step % 32][lane] = x[moved];
+    odd[step % 32][lane] = sum;
+    __syncthreads();
+    sum += even[lane][step % 32] * odd[lane][step % 32];
+  }
+  y[moved] = sum;
+}
+"""
+
+
+def test_tiles_declared_together_are_told_apart_and_a_late_change_is_not_guessed():
+    args = [np.zeros(64, np.float32)] * 2
+    found = wb.cuda_task(TWO_TILES, "two", "h100", grid=1, block=32, args=args).kernel(0).accesses
+    loads = {one.tensor: one.ways for one in found if one.title.startswith("shared load")}
+    assert loads == {"even": 1, "odd": 32}
+    assert found[-1].sectors in (None, 8)  # The first rounds alone would say 4.

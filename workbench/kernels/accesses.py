@@ -275,7 +275,9 @@ class _Names:
         self._parameters = (
             re.findall(r"(\w+)\s*(?:\[\w*\]\s*)?,", f"{listed[-1]},") if listed else []
         )
-        self._shared = list(dict.fromkeys(re.findall(r"__shared__[^;=\[]*?(\w+)\s*[\[;]", bare)))
+        declared = " ".join(re.findall(r"__shared__[^;=]*;", bare))
+        plain = re.sub(r"\[[^\]]*\]|\([^)]*\)|<[^>]*>", " ", declared)
+        self._shared = list(dict.fromkeys(re.findall(r"(\w+)\s*[,;]", plain)))
         self._stored: list[tuple[int, str]] = []
 
     def _mentioned(self, instruction: Instruction) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 import re
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -243,6 +243,7 @@ class Block:
     following: list[int]  # Where lanes can go on.
     for_addresses: Sequence[Step] = ()  # The steps that an access or a jump depends on, and those.
     for_jumps: Sequence[Step] = ()
+    outdated: Collection[str] = ()  # The registers that a round of only `for_jumps` leaves wrong.
 
 
 def blocks_of(function: Function) -> dict[int, Block]:
@@ -262,7 +263,29 @@ def blocks_of(function: Function) -> dict[int, Block]:
     needed = zip(_needed(blocks, True), _needed(blocks, False), strict=True)
     for block, (for_addresses, for_jumps) in zip(blocks.values(), needed, strict=True):
         block.for_addresses, block.for_jumps = for_addresses, for_jumps
+    loops = function.loops()
+    for start, block in blocks.items():
+        around = [loop for loop in loops if start in loop]
+        others = [b for at, b in blocks.items() if at != start and any(at in one for one in around)]
+        block.outdated = _outdated(block, others)
     return blocks
+
+
+def _outdated(block: Block, others: Sequence[Block]) -> set[str]:
+    """What every round works out alike stays right. `others` are in a loop with the block."""
+    elsewhere = _written(one for other in others for one in other.steps)
+    varying = elsewhere | _written(block.steps)
+    for one in block.steps:
+        if one.compute and not one.guard and varying.isdisjoint(_names(one.sources)):
+            varying.difference_update(one.written)
+        else:
+            varying.update(one.written)
+    skipped = _written(set(block.for_addresses).difference(block.for_jumps))
+    return skipped & (varying | elsewhere | _written(block.for_jumps))
+
+
+def _written(steps: Iterable[Step]) -> set[str]:
+    return {name for one in steps for name in one.written}
 
 
 def _needed(blocks: Mapping[int, Block], with_accesses: bool) -> list[list[Step]]:

@@ -107,8 +107,7 @@ class Warps:
             self.looked_at[start] += warps
         else:
             chosen = block.for_jumps
-            skipped = set(block.for_addresses).difference(chosen)
-            self._doubts |= {name: UNFOLLOWED for one in skipped for name in one.written}
+            self._doubts |= dict.fromkeys(block.outdated, UNFOLLOWED)
         unsure = DATA if start < self._unsure_until else 0
         self._spent += 1 + len(chosen)
         for one in chosen:

@@ -179,12 +179,15 @@ def _evidence(
         waits = "once" if round(behaviour.waits) == 1 else f"{behaviour.waits:,.0f} times"
         switching = f"an SM has {wording.count(warps, 'warp')} to switch between"
         return f"{switching}, and each waits {waits} for global memory"
+    if bound == ARITHMETIC and any("GMMA" in name for name in executed):
+        return "one wgmma instruction multiplies whole tiles, so its tensor cores set the pace"
     if bound == ARITHMETIC:
         useful = sum(count for name, count in executed.items() if re.search("FMA|MMA|IDP", name))
         return f"{useful / max(executed.total(), 1):.0%} of the instructions that it runs multiply"
     if worst and worst.is_wasteful:
-        has = "has a" if bound == SHARED else "takes"
         found = worst.summary.partition(":")[0]
+        article = "an" if re.match(r"8|11|18", found) else "a"
+        has = f"has {article}" if bound == SHARED else "takes"
         return f"the {worst.kind} of {worst.tensor} on line {worst.line} {has} {found}"
     cost = behaviour.accesses.total("shared" if bound == SHARED else "global")
     if bound == SHARED:
