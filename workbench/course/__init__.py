@@ -1,5 +1,7 @@
 """What the course's notebooks use."""
 
 from workbench.course.feedback import Feedback, grade, has_gpu, reveal
+from workbench.course.ladder import Ladder
+from workbench.course.rung_times import climb
 
-__all__ = ["Feedback", "grade", "has_gpu", "reveal"]
+__all__ = ["Feedback", "Ladder", "climb", "grade", "has_gpu", "reveal"]

@@ -27,6 +27,8 @@ _COLOURS = {
     ".s,.s1,.s2,.sc": ("string", "#ba2121"),
     ".c,.c1,.cm": ("comment", "#408080"),
     ".cp,.cpf,.na": ("meta", "#aa22ff"),
+    ".gi": ("number", "#008800"),  # A diff's lines, added and removed.
+    ".gd": ("string", "#ba2121"),
 }
 _STYLE = markup.Html(
     ".wb-code pre{margin:0;white-space:pre;line-height:1.45;background:none;"
@@ -42,7 +44,7 @@ _STYLE = markup.Html(
 
 def _block(text: str, language: str, first_line: int = 1) -> markup.Html:
     lexer = get_lexer_by_name(_LEXERS.get(language, language), stripnl=False)
-    numbers = False if language == "python" else "inline"
+    numbers = False if language in ("python", "diff") else "inline"
     formatter = HtmlFormatter(linenos=numbers, linenostart=first_line, cssclass="wb-lines")
     return markup.Html(pygments.highlight(text, lexer, formatter))
 

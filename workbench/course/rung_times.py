@@ -1,0 +1,120 @@
+"""The ladder's rungs, timed beside cuBLAS."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench import benching, markup, wording
+from workbench.backends.autotvm.extraction import implementations
+from workbench.benching.results import PYTORCH
+from workbench.charts import style
+from workbench.course.ladder import Ladder, Rung
+from workbench.errors import EngineError, UnavailableError
+from workbench.ops import Op
+from workbench.runs.metrics import METRICS
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+_COUNTERS = "global_sectors", "shared_wavefronts", "instructions_executed", "tensor_use"
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    dtype: str
+    seconds: float
+    peer_seconds: float | None  # PyTorch's for the same type, where it is installed.
+    counters: Mapping[str, float]  # Empty where they cannot be read.
+
+    @property
+    def share(self) -> float | None:
+        return self.peer_seconds and self.peer_seconds / self.seconds
+
+
+@dataclass(frozen=True, repr=False)
+class Climb:
+    device: str
+    flop: float
+    steps: list[Step]
+
+    @property
+    def caption(self) -> str:
+        return f"A product of {wording.flop(self.flop)}, measured on {self.device}"
+
+    def chart(self) -> go.Figure:
+        def bars(dtype: str, colour: str) -> style.Spec:
+            own = [one for one in self.steps if one.dtype == dtype]
+            return {
+                "type": "bar",
+                "orientation": "h",
+                "name": dtype,
+                "x": [self.flop / one.seconds / 1e12 for one in own],
+                "y": [one.label for one in own],
+                "text": [" · ".join(filter(None, _times(one))) for one in own],
+                "textposition": "outside",
+                "cliponaxis": False,
+                "marker": {"color": colour},
+                "hoverinfo": "none",
+            }
+
+        layout = {
+            "xaxis": style.titled("TFLOP/s", type="log", dtick=1),
+            "yaxis": style.BESIDE_BARS | {"automargin": True},
+            "barmode": "overlay",
+            "legend": style.LEGEND,
+            "margin": style.margin(right=170),
+        }
+        data = list(map(bars, ("float32", "float16"), style.RUN_COLOURS))
+        return style.figure({"data": data, "layout": layout}, self.caption)
+
+    def __repr__(self) -> str:
+        lines = (f"{one.label}: {', '.join(filter(None, _times(one)))}" for one in self.steps)
+        return "\n".join([self.caption, *lines])
+
+    def _repr_html_(self) -> str:
+        shown = [METRICS[name] for name in _COUNTERS if self.steps[0].counters]
+        rows = (
+            (one.label, *_times(one), *(its.spell(one.counters[its.name]) for its in shown))
+            for one in self.steps
+        )
+        header = "rung", "time", "speed", *(its.label for its in shown)
+        return markup.join(markup.tag("p", self.caption), markup.table(rows, header))
+
+
+def _times(step: Step) -> tuple[str, str]:
+    return wording.duration(step.seconds), f"{step.share:.1%} of cuBLAS" if step.share else ""
+
+
+def climb(rungs: Iterable[Rung] | None = None) -> Climb:
+    """Checks and times each rung that this machine's GPU can run."""
+    usable = [rung for rung in rungs or Ladder("gpu") if _applies(rung)]
+    peers: dict[Op, float | None] = {}
+    steps = []
+    for rung in usable:
+        trial = rung.task.measure(rung.config)
+        if not (trial.verified and trial.seconds):
+            raise EngineError(f"Rung {rung.number} did not pass its check: {trial.reason}")
+        if rung.op not in peers:
+            peers[rung.op] = _peer(rung)
+        counters: dict[str, Any] = {}
+        with contextlib.suppress(UnavailableError):
+            counters = dict(trial.profile()) if rung.task.target.kind == "cuda" else {}
+        label = f"{rung.number}. {rung.name}"
+        steps.append(Step(label, rung.op.dtype, trial.seconds, peers[rung.op], counters))
+    return Climb(usable[0].task.device_name(), usable[0].op.flop, steps)
+
+
+def _applies(rung: Rung) -> bool:
+    offered = {one.name for one in implementations(rung.op, rung.target) if one.applies}
+    return rung.idea.code in offered or rung.idea.code.endswith(".cu")
+
+
+def _peer(rung: Rung) -> float | None:
+    """Bench times PyTorch beside at least one implementation, so it gets the last and quickest."""
+    beside = [one for one in implementations(rung.op, rung.target) if one.applies][-1]
+    rows = benching.bench(rung.op, rung.target, task=beside.name, runs=[])
+    return next((row.seconds for row in rows if row.kind == PYTORCH), None)
