@@ -1,0 +1,91 @@
+"""What the puzzles have in common: reading an answer, compiling it, and giving a verdict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from workbench import markup, wording
+from workbench.backends.cuda.definition import cuda_task
+from workbench.course.feedback import Feedback
+from workbench.errors import UnavailableError, WorkbenchError
+from workbench.kernels import Kernel, Launch, highlight
+from workbench.tasks import Task
+
+
+class WrongAnswerError(WorkbenchError):
+    """Its message is the hint."""
+
+
+class Puzzle(ABC):
+    card = "h100"
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """The CUDA that the puzzle is about. An answer fills in its defines."""
+
+    @abstractmethod
+    def judge(self, answer: object) -> str:
+        """Says why an answer is right, or raises WrongAnswerError."""
+
+    def check(self, answer: object) -> Feedback:
+        """Grades an answer. A wrong one raises nothing, so that Run All gets past it."""
+        if answer is None:
+            return Feedback("No answer yet. Fill in the cell above, then run both again.")
+        try:
+            return Feedback(f"Correct. {self.judge(answer)}", passed=True)
+        except WrongAnswerError as hint:
+            return Feedback(str(hint), passed=False)
+        except WorkbenchError as error:
+            return Feedback(f"This could not be graded here. {error}")
+
+    def task(self, defines: Mapping[str, Any], grid: int, block: int | Sequence[int]) -> Task:
+        knobs = {name: [value] for name, value in defines.items()}
+        arrays = [np.zeros(1, np.float32)] * 2  # The kernel never runs, so any size will do.
+        return cuda_task(
+            self.source, "puzzle", self.card, knobs=knobs, grid=grid, block=block, args=arrays
+        )
+
+    def compiled(self, defines: Mapping[str, Any], grid: int, block: int | Sequence[int]) -> Kernel:
+        return self.task(defines, grid, block).kernel(0)
+
+    def __repr__(self) -> str:
+        return self.source
+
+    def _repr_html_(self) -> markup.Html:
+        return highlight.listing(self.source, "cuda")
+
+
+def launch_of(kernel: Kernel) -> Launch:
+    """With the compiler's figures, so that their absence never passes for no spills."""
+    if (launch := kernel.main_launch) is None or launch.registers is None:
+        raise UnavailableError(kernel.note or "The compiler gave no figures.")
+    return launch
+
+
+def with_keys(answer: object, names: Sequence[str]) -> Mapping[str, Any]:
+    wanted = f"Give a dict with the keys {', '.join(names)}"
+    if not isinstance(answer, Mapping):
+        raise WrongAnswerError(f"{wanted}, not {wording.quoted(answer)}.")
+    for name in answer:
+        if name not in names:
+            raise WrongAnswerError(f"{wanted}. {wording.quoted(name)} is none of them.")
+    for name in names:
+        if name not in answer:
+            raise WrongAnswerError(f"{wanted}. {name} is missing.")
+    return answer
+
+
+def knob_values(answer: object, choices: Mapping[str, Sequence[int]]) -> dict[str, int]:
+    given = with_keys(answer, list(choices))
+    for name, allowed in choices.items():
+        if not (isinstance(given[name], Integral) and given[name] in allowed):
+            shown = allowed if len(allowed) <= 8 else [*allowed[:3], "…", allowed[-1]]
+            takes = ", ".join(map(str, shown))
+            raise WrongAnswerError(
+                f"{name} cannot be {wording.quoted(given[name])}. It takes {takes}."
+            )
+    return {name: int(given[name]) for name in choices}
