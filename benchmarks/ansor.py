@@ -27,7 +27,7 @@ from workbench.engine.measurer import Measurer
 from workbench.targets import host
 from workbench.targets.device import local_devices
 
-# Case C on an input that is padded already: stock Ansor can abort on a guard (see docs/ansor.md).
+# Case C on a padded input: stock Ansor can abort on a guard (see docs/reference/engines.md).
 ARGS = (230, 3, 64, 7, 2, 0)
 
 

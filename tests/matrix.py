@@ -1,4 +1,4 @@
-"""Every form of op, in every type, on every family of target. Run it to rewrite docs/support.md."""
+"""Every form of op, in every type, on every family of target. Run it to rewrite `PAGE`."""
 
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from workbench import notices
 from workbench.ops.base import DTYPES
 from workbench.ops.fused import FLOATS, Fused
 
-PAGE = ROOT / "docs/support.md"
+PAGE = ROOT / "docs/reference/support.md"
 FAMILIES = {"x86": "avx2", "Arm": "graviton2", "CUDA": "h100", "Mali": "mali", "OpenCL": "opencl"}
 
 _PLAIN = wb.ops.conv2d("1x64x6x6", "32x64x3x3", padding=1)
@@ -53,7 +53,7 @@ also depends on the shapes. `python tests/matrix.py` writes this page, and a tes
 The targets are {targets}.
 `fma`, `mma`, `wgmma`, `packed`, `rows` and `vectors` are [the workbench's own](templates.md).
 
-- **no knobs**: TVM computes the op with a fixed schedule. [Bench](bench.md) can time it.
+- **no knobs**: TVM computes the op with a fixed schedule. [Bench](comparing.md#bench) can time it.
 - **unsupported**: TVM cannot lower the op for the target, or would compute it wrongly.
 
 In both cases `wb.extract` raises an error that says which layout, type or target has a template.

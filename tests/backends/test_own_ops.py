@@ -9,7 +9,8 @@ from support import ROOT, python
 import workbench as wb
 from workbench.cli import main
 
-_EXAMPLE = re.search(r"```python\n(import.*?)```", (ROOT / "docs/ops.md").read_text(), re.DOTALL)[1]
+_PAGE = ROOT / "docs/reference/ops.md"
+_EXAMPLE = re.search(r"```python\n(import.*?)```", _PAGE.read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture(autouse=True)

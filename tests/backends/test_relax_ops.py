@@ -12,7 +12,8 @@ from workbench.ops import registry
 
 pytestmark = pytest.mark.relax
 
-MANUAL = re.findall(r"```python\n(import.*?)```", (ROOT / "docs/ops.md").read_text(), re.DOTALL)[0]
+_PAGE = ROOT / "docs/reference/ops.md"
+MANUAL = re.findall(r"```python\n(import.*?)```", _PAGE.read_text(), re.DOTALL)[0]
 
 # What few random ops would reach.
 RARE = {

@@ -23,9 +23,10 @@ from workbench.engine import interpreters
 from workbench.engine.messages import Engine
 
 FORMATS = ROOT / "tests/formats"
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = {path.name: path for path in [ROOT / "README.md", *MANUAL]}
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
-NEEDS = {"engines.md": pytest.mark.relax, "opencl.md": pytest.mark.opencl}
+NEEDS = {"engines.md": pytest.mark.relax, "models.md": pytest.mark.pytorch}
 
 # Commands by their first words, and a block by its page and language.
 NOT_RUN = {
@@ -43,28 +44,18 @@ NOT_RUN = {
 # What a page's Python prints when it has worked. A run that found nothing would print None.
 PRINTS = {
     "README.md": ["__global__", "<Trial"],
-    "ansor.md": ["__global__", "<Trial"],
+    "comparing.md": ["two_stages", "one_stage"],
     "engines.md": ["__global__", "<Trial"],
     "exploring.md": ["__global__", "<Trial"],
-    "ignored-logs.md": ["False\n"],
-    "models.md": [" True\n"],
-    "opencl.md": ["<Trial"],
+    "kernels.md": ["-way conflict", "By estimate", "By the counters"],
+    "logs.md": ["False\n"],
+    "models.md": [" True\nTrue\n"],
     "own-kernels.md": ["<Trial", "prim_func"],
     "python.md": ["__global__", "<Trial"],
     "remote.md": ["<Trial"],
-    "spaces.md": ["<Trial", "<Race"],
-    "why.md": ["-way conflict", "By estimate", "By the counters"],
-    "runs.md": ["<Trial"],
+    "templates.md": ["__global__"],
+    "tuning.md": ["<Race"],
 }
-READERS_MATMUL = """
-import workbench as wb
-from tvm import te
-
-def matmul(n, m):
-    a, b = te.placeholder((n, m), name="a"), te.placeholder((m, n), name="b")
-    k = te.reduce_axis((0, m), "k")
-    return [a, b, te.compute((n, n), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="c")]
-"""
 
 
 class Block(NamedTuple):
@@ -119,7 +110,7 @@ def pages_where(has_examples):
 
 def kernels_file():
     """The functions that the manual defines, as a reader would keep them in a file."""
-    pages = ("check.md", "compare.md", "own-kernels.md")
+    pages = ("checks.md", "own-kernels.md")
     nodes = [node for page in pages for node in ast.parse(code_of(page, "python")).body]
     kept = (ast.Import, ast.ImportFrom, ast.FunctionDef)
     return "\n\n".join(ast.unparse(node) for node in nodes if isinstance(node, kept))
@@ -176,11 +167,9 @@ def supplied(request, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", pages_where(lambda page: code_of(page, "python")))
 def test_the_python_runs(page, supplied, capsys):
     code = supplied(code_of(page, "python"))
-    if page == "panel.md":  # Its `matmul` is the reader's own.
-        code = READERS_MATMUL + code
     Path("example.py").write_text(code)
     # Loading TVM takes seconds, so only the pages that would change this process get a new one.
-    if re.search(r"wb\.(enable_|Workbench|ops\.register)", code):
+    if re.search(r"wb\.(enable_|prepare_tvm|Workbench|ops\.register)|to_torch", code):
         out = output_of(sys.executable, "example.py")
     else:
         runpy.run_path("example.py", run_name="__main__")
@@ -238,6 +227,21 @@ def test_what_is_not_run_is_well_formed():
     program = (ROOT / "workbench/exporting/templates/call_graph.cpp").read_text()
     calls = re.compile(r'\w+\.GetFunction\("\w+"\)')
     assert set(calls.findall(code_of("export.md", "cpp"))) == set(calls.findall(program))
+
+
+@pytest.mark.parametrize(
+    ("folder", "most_pages", "most_words"), [("docs", 27, 32_700), ("docs/guide", 6, 6_000)]
+)
+def test_the_manual_stays_short(folder, most_pages, most_words):
+    pages = list((ROOT / folder).rglob("*.md"))
+    assert 0 < len(pages) <= most_pages
+    assert sum(len(page.read_text().split()) for page in pages) <= most_words
+
+
+def test_each_page_has_its_own_name_and_is_in_the_readme():
+    assert len(PAGES) == 1 + len(MANUAL)
+    table = section("README.md", "Documentation")
+    assert [page for page in MANUAL if f"]({page.relative_to(ROOT)})" not in table] == []
 
 
 def prose(path):
@@ -318,7 +322,7 @@ def commands_of(parser):
 
 
 def flags_of(parser):
-    """Those of its subcommands too, but not an op's fields, which docs/ops.md has."""
+    """Those of its subcommands too, but not an op's fields, which ops.md has."""
     own = (one for one in parser._actions if not one.dest.startswith("op_"))
     flags = {flag for one in own for flag in one.option_strings if flag.startswith("--")}
     return flags.union(*map(flags_of, commands_of(parser).values()))

@@ -32,7 +32,7 @@ def vectorised(task):
 
 
 def run(path, inputs):
-    """As docs/targets.md tells users to."""
+    """As docs/reference/targets.md tells users to."""
     import tvm
     from tvm.contrib import graph_executor
 

@@ -1,4 +1,4 @@
-"""A run's history is a list of these. They are stored as they are; docs/runs.md is the format."""
+"""A run's history is a list of these, stored as they are. See docs/reference/runs.md."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypedDict, cast

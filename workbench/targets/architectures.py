@@ -1,4 +1,4 @@
-"""What one streaming multiprocessor (SM) of each CUDA architecture holds. See docs/cards.md."""
+"""What a streaming multiprocessor (SM) of each architecture holds. See docs/reference/cards.md."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""CUDA cards by name. docs/cards.md says where each figure comes from."""
+"""CUDA cards by name. docs/reference/cards.md says where each figure comes from."""
 
 import re
 from typing import NamedTuple

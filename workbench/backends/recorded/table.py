@@ -1,4 +1,4 @@
-"""A recorded space as it is stored. docs/spaces.md has the format."""
+"""A recorded space as it is stored. docs/reference/runs.md has the format."""
 
 from typing import Annotated, Any
 
