@@ -134,3 +134,10 @@ def test_the_notebooks_are_copied_and_edits_are_kept(tmp_path):
     deleted.unlink()
     lab.copy_notebooks(tmp_path)
     assert (edited.read_text(), deleted.exists()) == ("mine", True)
+
+
+def test_an_ops_field_takes_a_flag_that_the_command_has_too(command):
+    op = "attention --query 1x2x8x32 --key 1x2x16x32 --value 1x2x16x32 --causal"
+    status, (task,), _ = command(f"tasks {op} --target cpu --json")
+    assert (status, task["output_shape"]) == (0, [1, 2, 8, 32])
+    assert "needs --tracker" in command(f"tasks {op} --tracker-key lab")[2]

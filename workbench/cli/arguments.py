@@ -122,14 +122,14 @@ def _add_ops(parser: Parser, add_flags: Callable[[Parser], None], model: bool = 
     texts = {name: op.__doc__ for name, op in ops.OPS.items()}
     files = {models.NAME: models.HELP, functions.NAME: functions.HELP} if model else {}
     for name, text in (texts | files).items():
-        one = by_op.add_parser(name, help=text, description=text, allow_abbrev=False)
+        one = op_flags.add_parser(by_op, name, text)
+        _add_shared(one, add_flags)
         if name == models.NAME:
             models.add_flags(one)
         elif name == functions.NAME:
             functions.add_flags(one)
         else:
             op_flags.add(one, ops.OPS[name])
-        _add_shared(one, add_flags)
 
 
 def _parser() -> shorthands.Grammar:

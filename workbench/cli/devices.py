@@ -16,7 +16,8 @@ from workbench.tasks import remote_targets
 def add_flags(parser: argparse.ArgumentParser, **default: Any) -> None:
     flag = parser.add_argument_group("a remote device, which proposes the target").add_argument
     flag("--tracker", metavar="HOST:PORT", help="TVM's RPC tracker", **default)
-    flag("--key", help="its devices' key; not needed where it has only one", **default)
+    key = "its devices' key; not needed where it has only one"
+    flag("--key", "--tracker-key", help=key, **default)
     flag("--server", metavar="HOST:PORT", help="one RPC server, with no tracker", **default)
 
 

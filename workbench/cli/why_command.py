@@ -54,9 +54,9 @@ def add_commands(add: Callable[[str, Any], argparse.ArgumentParser]) -> None:
     by_op = parser.add_subparsers(dest="op", metavar="OP", help="what is built; optional")
     texts = {name: op.__doc__ for name, op in ops.OPS.items()}
     for name, text in (texts | {models.NAME: "A whole model, from an ONNX file."}).items():
-        one = by_op.add_parser(name, help=text, description=text, allow_abbrev=False)
+        one = op_flags.add_parser(by_op, name, text)
+        _add_shared(one, default=argparse.SUPPRESS)  # They may also come before OP.
         if name == models.NAME:
             models.add_flags(one)
         else:
             op_flags.add(one, ops.OPS[name])
-        _add_shared(one, default=argparse.SUPPRESS)  # They may also come before OP.
