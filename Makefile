@@ -37,6 +37,9 @@ $(VENV)/.installed: pyproject.toml requirements/run.txt requirements/cuda12.txt
 $(VENV)/.installed-for-tests: $(VENV)/.installed requirements/test.txt
 	$(INSTALL) --require-hashes -r requirements/test.txt
 	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/python -m pip install torch==2.13.0
+	@# The tests need only nbgrader's commands, so its menus and pages stay out of JupyterLab.
+	rm -rf $(VENV)/share/jupyter/labextensions/@jupyter/nbgrader \
+		$(VENV)/etc/jupyter/jupyter_server_config.d/nbgrader.json
 	touch $@
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.

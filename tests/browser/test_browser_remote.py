@@ -103,6 +103,7 @@ def test_a_given_target_fills_the_row_and_benches_and_races(lab, expect, rack):
     lab.start_cell(0)
     expect(lab.control("address")).to_have_value(rack[0].address)
     expect(lab.control("key")).to_contain_text("lab (2 free, 0 busy)")
+    lab.unfold()
     lab.page.locator(".wb-tasks label", has_text="dense_pack.x86").click()
     lab.press("Bench")
     expect(lab.page.locator(".wb-bench")).to_contain_text("measured on")

@@ -82,9 +82,9 @@ class Form:
         self._own = FunctionForm(subject, self.set) if isinstance(subject, Own) else None
         self._task = TaskForm(subject, self.set) if isinstance(subject, Task) else None
         menu = ipywidgets.Dropdown(options=self._menu())
-        self._kind = parts.Field("op", menu, 260 if self._own or self._task else 150)
-        self._preset = parts.Field("preset", ipywidgets.Dropdown(), 190)
-        self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 250)
+        self._kind = parts.Field("op", menu, 260 if self._own or self._task else 140)
+        self._preset = parts.Field("preset", ipywidgets.Dropdown(), 170)
+        self._target = parts.Field("target", ipywidgets.Dropdown(options=_targets()), 200)
         self._target_text = parts.Field("target string", ipywidgets.Text("cuda -arch=sm_86"), 250)
         self._made: dict[type[ops.Op], dict[str, parts.Field]] = {}
         self._latest: dict[type[ops.Op], ops.Op] = {}  # To come back to.

@@ -74,7 +74,7 @@ class Launcher:
     def draw(self) -> None:
         valid, tasks, state = self._tuning.check(), self._subject.tasks, self._view.state
         busy = self._tune_when_ready or state.busy
-        folded = *self._tuning.summary, *self._subject.unusual, *self._form.unusual
+        folded = *self._tuning.summary, *self._subject.summary, *self._form.unusual
         self._summary.show(" · ".join(folded))
         self._tune.disabled = busy or tasks == [] or not valid
         self._survey.disabled = busy or not tasks or not valid

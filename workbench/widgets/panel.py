@@ -110,7 +110,8 @@ class Workbench:
         log = parts.button("Open a log", lambda: view.open_tab("Runs"))
         parts.rare(log)
         self._more = parts.button("More options", self._fold, icon="caret-down")
-        self._form.top.children += (parts.row(cuda, self._more, log, cls="wb-buttons"),)
+        self._form.top.children += (parts.row(cuda, self._more, cls="wb-buttons"),)
+        launcher.widget.children += (log,)
         running = parts.column(
             parts.row(*self._tuning.widgets, launcher.widget, cls="wb-fields"),
             Elsewhere(view.state, self._reopening.open).widget,

@@ -60,8 +60,12 @@ class Subject:
         return tasks if place in (_ALL, None) else tasks[place : place + 1]
 
     @property
-    def unusual(self) -> list[str]:
-        return [f"only {self.chosen[0].name}"] if len(self.chosen) < len(self.tasks or ()) else []
+    def summary(self) -> list[str]:
+        """Which of the folded list's tasks are chosen, where there is a choice."""
+        count = len(self.tasks or ())
+        if count < 2 or self._form.model:
+            return []
+        return [f"only {self.chosen[0].name}" if len(self.chosen) < count else f"all {count} tasks"]
 
     def want(self, name: str) -> None:
         """Picks this task once those that are on their way have come."""
