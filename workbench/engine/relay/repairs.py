@@ -29,7 +29,7 @@ _WINOGRAD_3D = "conv3d_ncdhw_winograd_without_weight_transform.cuda"
 
 @cache
 def apply() -> None:
-    tvm.support.libinfo = cache(tvm.support.libinfo)  # 10 ms, for each size of each tensor built.
+    te_compiler.libinfo = cache(te_compiler.libinfo)  # 10 ms, for each size of each tensor built.
     _retry_without_named_values()
     _keep_the_config_of_3d_winograd()
     _read_every_cuda_architecture()
