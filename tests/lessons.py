@@ -19,6 +19,10 @@ def read(path):
     return nbformat.read(path, as_version=4)
 
 
+def text(path):
+    return "\n".join(cell.source for cell in read(path).cells)
+
+
 def claims(cell):
     return _CLAIM.findall(cell.source) if cell.cell_type == "markdown" else []
 
