@@ -75,7 +75,7 @@ def test_a_run_that_finds_nothing_exits_1(command):
         ("tasks conv2d --data 1x3x8x8 --weight 8x4x3x3", "--weight: the weight has 4 input"),
         ("tasks conv2d --data -1x3x8x8 --weight 8x3x3x3", "--data: every number must be 1 or more"),
         ("tasks dense --data 8x8", "--weight"),
-        ("tasks softmax", "invalid choice"),
+        ("tasks maxpool", "invalid choice"),
         (f"tasks {SMALL} --target tpu", "--target: unknown target"),
         (f"tasks {SMALL} --strides 2", "unrecognized arguments"),
         (f"tasks {CASE_B} --stride 2", "Did you mean --strides?"),

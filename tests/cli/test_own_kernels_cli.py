@@ -104,6 +104,11 @@ def test_a_template_is_checked_against_the_reference_that_is_named(cli, mine, tm
     assert cli(*again, f"{mine:doubled}", "--reference", wrong, "--json", status=1)["trials"] == 3
 
 
+def test_a_function_is_benched(cli, mine):
+    (row,) = cli("bench", f"{mine:doubled}", "--args", 64, "--target", "cpu", "--json")
+    assert (row["kind"], row["verified"]) == ("untuned", True)
+
+
 def test_ansor_is_chosen_for_an_op_with_no_gpu(cli):
     (task,) = cli("tasks", *CONV, "--tuner", "ansor", "--json")
     assert task["name"] == "conv2d.ansor"
@@ -124,7 +129,7 @@ def test_ansor_is_chosen_for_an_op_with_no_gpu(cli):
         ("tasks", "doubled", ["--args", "(4"], "--args: needs Python literals"),
         ("kernel", "doubled", [], "--args: mine/doubled(n)"),
         ("tasks", "doubled", ["--args", "4", "--tuner", "anser"], "Did you mean ansor?"),
-        ("bench", "doubled", [], "bench takes an op"),
+        ("bench", "doubled", ["--args", "64", "--sweep", "n"], "give a function other --args"),
     ],
 )
 def test_bad_input_is_named(cli, mine, command, name, flags, words):

@@ -120,7 +120,7 @@ def _add_ops(parser: Parser, add_flags: Callable[[Parser], None], model: bool = 
     parser.epilog = f"An op's own options, such as its shapes: {parser.prog} OP --help"
     by_op = parser.add_subparsers(dest="op", required=True, metavar="OP", help=_OWN_OP)
     texts = {name: op.__doc__ for name, op in ops.OPS.items()}
-    files = {models.NAME: models.HELP, functions.NAME: functions.HELP} if model else {}
+    files = ({models.NAME: models.HELP} if model else {}) | {functions.NAME: functions.HELP}
     for name, text in (texts | files).items():
         one = op_flags.add_parser(by_op, name, text)
         _add_shared(one, add_flags)

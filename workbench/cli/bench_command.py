@@ -2,9 +2,11 @@ import argparse
 
 from workbench import benching, notices
 from workbench.benching.results import COLUMNS, Bench, Row, Sweep
-from workbench.cli import common, devices, op_flags
+from workbench.cli import common, devices, functions, op_flags
 from workbench.engine.interpreters import RELAX
 from workbench.errors import InputError
+from workbench.ops import Op
+from workbench.tasks import Task
 
 _BAR = 24
 
@@ -26,7 +28,11 @@ def bench(options: argparse.Namespace) -> int:
     if options.engine == RELAX:
         remedy = "`tune --engine relax` times Relax's, untuned and tuned"
         raise InputError("engine", f"bench times Relay's implementations only; {remedy}")
-    op = op_flags.read(options)
+    op: Op | Task
+    if options.op == functions.NAME:
+        (op,) = functions.chosen(options, None)
+    else:
+        op = op_flags.read(options)
     shared = {
         "task": options.task,
         "runs": options.run,
@@ -36,10 +42,12 @@ def bench(options: argparse.Namespace) -> int:
         "cold_cache": options.cold_cache,
     }
     target = devices.target(options)
-    notices.notify(f"Building, checking and timing {op}…")
+    notices.notify(f"Building, checking and timing {op if isinstance(op, Op) else op.name}…")
     try:
         if options.sweep is None:
             return _show(benching.bench(op, target, **shared), options.json)
+        if isinstance(op, Task):
+            raise InputError("sweep", "varies a size of an op; give a function other --args")
         field, given, values = options.sweep.partition("=")
         swept = benching.sweep(op, field.strip(), values if given else None, target, **shared)
         return _show_sweep(swept, options.json)

@@ -107,9 +107,8 @@ def _disassembler() -> str:
     return f"nvdisasm read {wording.count(len(_cuda_kernel().text('sass').splitlines()), 'line')}"
 
 
-def _panel() -> str:
+def _packages(*names: str) -> str:
     try:
-        names = ("jupyterlab", "ipywidgets", "anywidget", "plotly")
         return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
     except importlib.metadata.PackageNotFoundError as error:
         raise UnavailableError(f"Run: pip install {error.name}") from None
@@ -129,9 +128,10 @@ _CHECKS: dict[str, Callable[[], str]] = {
     "GPU tuning": _gpu_tuning,
     "OpenCL tuning": _opencl_tuning,
     "ONNX models": _onnx,
+    "PyTorch models": lambda: _packages("torch", "onnxscript"),
     "relax engine": _relax_engine,
     "relax on a GPU": _relax_cuda,
-    "panel": _panel,
+    "panel": lambda: _packages("jupyterlab", "ipywidgets", "anywidget", "plotly"),
 }
 _ESSENTIAL = ("engine", "CPU tuning")
 

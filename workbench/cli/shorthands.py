@@ -67,7 +67,7 @@ def _with_op_named(argv: Sequence[str]) -> tuple[Sequence[str], object]:
             return argv, None
         if isinstance(found := op_flags.load(word), str):
             return [*argv[:at], found, *argv[at + 1 :]], None
-        if argv[0] not in _TAKE_MODELS:
+        if argv[0] == "why":
             raise InputError("op", f"{argv[0]} takes an op, and {word} is a function")
         return [*argv[:at], functions.NAME, *argv[at + 1 :]], found
     if argv[0] in _TAKE_MODELS and (word.endswith(".json") or word in recorded_spaces()):
