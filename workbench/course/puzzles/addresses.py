@@ -26,7 +26,7 @@ def _sectors(access: Access) -> str:
 class Coalesce(Puzzle):
     source = """\
 // Doubles x. A block has 256 threads, and takes 2,048 floats.
-__global__ void puzzle(const float* x, float* y) {
+extern "C" __global__ void puzzle(const float* x, float* y) {
   const int thread = threadIdx.x, start = blockIdx.x * 2048;
 #pragma unroll
   for (int item = 0; item < 8; ++item) {
@@ -56,7 +56,7 @@ class Widen(Puzzle):
 // Adds up each row in parts. A block takes a row: 1,024 floats, then a label, then any padding.
 struct alignas(4 * WIDTH) Vector { float at[WIDTH]; };
 
-__global__ void puzzle(const float* x, float* sums) {
+extern "C" __global__ void puzzle(const float* x, float* sums) {
   const Vector* mine = (const Vector*)(x + blockIdx.x * PITCH + threadIdx.x * ITEMS);
   float sum = 0;
   for (int i = 0; i < ITEMS / WIDTH; ++i) {
@@ -90,12 +90,12 @@ __global__ void puzzle(const float* x, float* sums) {
 
 class Banks(Puzzle):
     source = """\
-// Transposes a tile of 32 by 32. A block has 32 by 32 threads.
+// Transposes a tile of 32 by 32. A block has 1,024 threads.
 __device__ int place(int row, int column) { return PLACE; }
 
-__global__ void puzzle(const float* x, float* y) {
+extern "C" __global__ void puzzle(const float* x, float* y) {
   __shared__ float tile[FLOATS];  // As many as PLACE reaches.
-  const int lane = threadIdx.x, warp = threadIdx.y, i = blockIdx.x * 1024 + warp * 32 + lane;
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, i = blockIdx.x * 1024 + threadIdx.x;
   tile[place(warp, lane)] = x[i];
   __syncthreads();
   y[i] = tile[place(lane, warp)];
@@ -109,7 +109,7 @@ __global__ void puzzle(const float* x, float* y) {
         over = f"The tile takes {4 * floats:,} bytes, and may take {self.budget:,}."
         if 4 * floats > 2 * self.budget:  # Short of that, its conflicts are worth hearing of.
             raise WrongAnswerError(over)
-        kernel = self.compiled({"PLACE": place.code, "FLOATS": floats}, 1, (32, 32))
+        kernel = self.compiled({"PLACE": place.code, "FLOATS": floats}, 1, 1024)
         tile = place.values.reshape(32, 32)
         for kind, part, requests in ("store", "row", tile), ("load", "column", tile.T):
             if (ways := _access(kernel, "shared", kind).ways) != 1:

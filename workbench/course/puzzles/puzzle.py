@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from workbench import markup, wording
-from workbench.backends.cuda.definition import cuda_task
 from workbench.course.feedback import Feedback
-from workbench.errors import UnavailableError, WorkbenchError
+from workbench.cuda import compiler, nvrtc
+from workbench.engine import launches
+from workbench.errors import WorkbenchError
 from workbench.kernels import Kernel, Launch, highlight
-from workbench.tasks import Task
+from workbench.space import Config
+from workbench.targets import presets
 
 
 class WrongAnswerError(WorkbenchError):
@@ -20,7 +20,7 @@ class WrongAnswerError(WorkbenchError):
 
 
 class Puzzle(ABC):
-    card = "h100"
+    card = presets.PRESETS["h100"]
 
     @property
     @abstractmethod
@@ -39,31 +39,29 @@ class Puzzle(ABC):
             return Feedback(f"Correct. {self.judge(answer)}", passed=True)
         except WrongAnswerError as hint:
             return Feedback(str(hint), passed=False)
-        except WorkbenchError as error:
+        except (WorkbenchError, nvrtc.CompileError) as error:
             return Feedback(f"This could not be graded here. {error}")
 
-    def task(self, defines: Mapping[str, Any], grid: int, block: int | Sequence[int]) -> Task:
-        knobs = {name: [value] for name, value in defines.items()}
-        arrays = [np.zeros(1, np.float32)] * 2  # The kernel never runs, so any size will do.
-        return cuda_task(
-            self.source, "puzzle", self.card, knobs=knobs, grid=grid, block=block, args=arrays
+    def compiled(self, defines: Mapping[str, Any], blocks: int, threads: int) -> Kernel:
+        """With no task, so that the first answer does not wait for TVM to load."""
+        source = "".join(f"#define {name} {one}\n" for name, one in defines.items()) + self.source
+        built = compiler.compile_source(source, self.card.arch)
+        launch = Launch("puzzle", (blocks, 1, 1), (threads, 1, 1), arch=self.card.arch)
+        return Kernel(
+            task=launch.name,
+            config=Config(defines),
+            launches=tuple(launches.with_report([launch], built)),
+            problem=None,
+            note=None,
+            texts={"cuda": source, "ptx": built.ptx},
+            cubin=built.cubin,
         )
-
-    def compiled(self, defines: Mapping[str, Any], grid: int, block: int | Sequence[int]) -> Kernel:
-        return self.task(defines, grid, block).kernel(0)
 
     def __repr__(self) -> str:
         return self.source
 
     def _repr_html_(self) -> markup.Html:
         return highlight.listing(self.source, "cuda")
-
-
-def launch_of(kernel: Kernel) -> Launch:
-    """With the compiler's figures, so that their absence never passes for no spills."""
-    if (launch := kernel.main_launch) is None or launch.registers is None:
-        raise UnavailableError(kernel.note or "The compiler gave no figures.")
-    return launch
 
 
 def with_keys(answer: object, names: Sequence[str]) -> Mapping[str, Any]:

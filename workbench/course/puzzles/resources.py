@@ -3,7 +3,7 @@
 import math
 
 from workbench import wording
-from workbench.course.puzzles.puzzle import Puzzle, WrongAnswerError, knob_values, launch_of
+from workbench.course.puzzles.puzzle import Puzzle, WrongAnswerError, knob_values
 from workbench.kernels import Launch, occupancy
 from workbench.targets import presets
 from workbench.targets.architectures import MAX_STATIC_SHARED_BYTES
@@ -13,7 +13,7 @@ class _Stencil(Puzzle):
     # Its loops stay rolled, so that registers are far from being the limit with any compiler.
     source = """\
 // Each output is the sum of 513 inputs. A block stages all that it needs in shared memory.
-__global__ void puzzle(const float* x, float* y) {
+extern "C" __global__ void puzzle(const float* x, float* y) {
   constexpr int N = 5600000, OUTPUTS = THREADS * ITEMS;
   __shared__ float tile[OUTPUTS + 512];
   const int start = blockIdx.x * OUTPUTS, count = min(OUTPUTS, N - start);
@@ -38,13 +38,13 @@ __global__ void puzzle(const float* x, float* y) {
         if (tile := 4 * (outputs + 512)) > MAX_STATIC_SHARED_BYTES:
             most = f"a block may declare {MAX_STATIC_SHARED_BYTES:,}"
             raise WrongAnswerError(f"The tile takes {tile:,} bytes of shared memory, and {most}.")
-        launch = launch_of(self.compiled(knobs, math.ceil(5_600_000 / outputs), knobs["THREADS"]))
+        (launch,) = self.compiled(knobs, math.ceil(5_600_000 / outputs), knobs["THREADS"]).launches
         assert launch.occupancy is not None
         return launch, launch.occupancy
 
 
 class Occupancy(_Stencil):
-    card = "rtx4090"
+    card = presets.PRESETS["rtx4090"]
 
     def judge(self, answer: object) -> str:
         _, fill = self.launch(answer)
@@ -58,7 +58,7 @@ class Occupancy(_Stencil):
 class Waves(_Stencil):
     def judge(self, answer: object) -> str:
         launch, fill = self.launch(answer)
-        sms = presets.PRESETS[self.card].multiprocessors
+        sms = self.card.multiprocessors
         at_once = fill.blocks * sms
         waves = math.ceil(launch.blocks / at_once)
         used = launch.blocks / (waves * at_once)
@@ -77,7 +77,7 @@ class Waves(_Stencil):
 class Spill(Puzzle):
     source = """\
 // For each column of x, adds up the first 128 powers of its 1,000 values.
-__global__ void __launch_bounds__(THREADS, BLOCKS) puzzle(const float* x, float* y) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) puzzle(const float* x, float* y) {
   const int column = blockIdx.x * THREADS + threadIdx.x, columns = gridDim.x * THREADS;
   float sums[128] = {};
 #pragma unroll 1
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS) puzzle(const float* x, float*
 """
 
     def launch(self, threads: int, blocks: int) -> Launch:
-        return launch_of(self.compiled({"THREADS": threads, "BLOCKS": blocks}, 1024, threads))
+        return self.compiled({"THREADS": threads, "BLOCKS": blocks}, 1024, threads).launches[0]
 
     def judge(self, answer: object) -> str:
         knobs = knob_values(answer, {"THREADS": range(128, 1025, 128), "BLOCKS": range(1, 17)})

@@ -4,18 +4,12 @@ from dataclasses import replace
 
 from workbench import wording
 from workbench.backends.recorded.task import RecordedTask
-from workbench.course.puzzles.puzzle import (
-    Puzzle,
-    WrongAnswerError,
-    knob_values,
-    launch_of,
-    with_keys,
-)
+from workbench.course.puzzles.puzzle import Puzzle, WrongAnswerError, knob_values, with_keys
 from workbench.engine.outcome import Outcome
 from workbench.errors import InputError
 from workbench.runs import bottleneck
 from workbench.space import Config
-from workbench.targets import presets, specs
+from workbench.targets import specs
 from workbench.tuning.recorded_spaces import recorded_space
 
 _BOUNDS = bottleneck.MEMORY, bottleneck.SHARED, bottleneck.ARITHMETIC
@@ -32,7 +26,7 @@ _CASES = {
 class Bound(Puzzle):
     source = "".join(f"// {name}: {Config(defines)}\n" for name, defines in _CASES.items()) + (
         """\
-__global__ void puzzle(const float* x, float* y) {
+extern "C" __global__ void puzzle(const float* x, float* y) {
   __shared__ float table[1024];
   const int i = blockIdx.x * 1024 + threadIdx.x, lane = threadIdx.x % 32;
   float value = table[threadIdx.x] = x[i];
@@ -52,10 +46,11 @@ __global__ void puzzle(const float* x, float* y) {
     def cycles(self, case: str) -> dict[str, float]:
         """What a warp needs of each resource, by estimate."""
         if case not in self._cycles:
-            task = self.task(_CASES[case], _FLOATS // 1024, 1024)
-            task = replace(task, moved_bytes=8 * _FLOATS)  # Its arrays are only stand-ins.
-            kernel, card = task.kernel(0), specs.of_preset(presets.PRESETS[self.card])
-            needs = bottleneck.cycles(task, launch_of(kernel), kernel.behaviour(), card)
+            kernel = self.compiled(_CASES[case], _FLOATS // 1024, 1024)
+            # Of a task of plain CUDA, the estimate reads only the bytes that it moves.
+            task = replace(recorded_space("cuda-matmul").origin, moved_bytes=8 * _FLOATS)
+            card = specs.of_preset(self.card)
+            needs = bottleneck.cycles(task, kernel.launches[0], kernel.behaviour(), card)
             warps = _FLOATS / 32 / card.multiprocessors
             self._cycles[case] = {name: needs[name] / warps for name in _BOUNDS}
         return self._cycles[case]
@@ -125,7 +120,7 @@ class Search(Puzzle):
         """The first rule of thumb that it breaks."""
         rows, columns, depth = config["ROWS"], config["COLUMNS"], config["DEPTH"]
         height, width = rows * config["THREADS_Y"], columns * config["THREADS_X"]
-        blocks, sms = outcome.figures["blocks"], presets.PRESETS[self.card].multiprocessors
+        blocks, sms = outcome.figures["blocks"], self.card.multiprocessors
         if blocks < 0.9 * sms:
             return f"Its tile of {height}×{width} makes only {blocks} blocks for {sms} SMs."
         if (reuse := rows * columns / (rows + columns)) < 1.3:
