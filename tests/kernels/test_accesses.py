@@ -61,6 +61,15 @@ def test_an_access_that_depends_on_data_says_so_and_has_no_number(by_line):
     assert by_line[10, "global", "places"].sectors == 4
 
 
+def test_a_counter_that_is_spilled_together_with_a_sum_is_still_followed():
+    """The compiler spills this kernel's round and one of its sums in one 64-bit store."""
+    task = wb.extract(wb.ops.conv2d("1x64x18x18", "16x64x3x3"), "h100")["conv2d_nchw.cuda"]
+    tiles = {"tile_f": [4, 1, 2, 2], "tile_y": [4, 1, 4, 1], "tile_x": [2, 1, 8, 1]}
+    sums = {"tile_rc": [4, 16], "tile_ry": [1, 3], "tile_rx": [1, 3]}
+    accesses = task.kernel({**task.space[0], **tiles, **sums}).accesses
+    assert [one.sectors for one in accesses if one.scope == "global"] == [32, 32, 4]
+
+
 def test_the_picture_has_as_many_rows_as_the_request_has_wavefronts(by_line):
     for one in (one for one in by_line.values() if one.moments):
         count = one.wavefronts or one.sectors

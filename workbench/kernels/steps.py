@@ -121,6 +121,7 @@ class Step:
     doubt: int = UNFOLLOWED  # Of its results, where it has no `compute`.
     addresses: Sequence[Address] = ()
     condition: Source | None = None  # A branch's or an asynchronous copy's, beside its guard.
+    is_copy: bool = False  # Each result is the source in the same place, and depends on no other.
 
     @property
     def written(self) -> list[str]:
@@ -186,7 +187,7 @@ def _spill(made: Step, slots: tuple[str, ...]) -> Step:
     else:
         taken, given = _after(made.instruction.operands[1], len(slots)), slots
     made.results, made.sources = [(one,) for one in given], list(map(source, taken))
-    made.compute = lambda _, *values: values
+    made.compute, made.is_copy = lambda _, *values: values, True
     return made
 
 

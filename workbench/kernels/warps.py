@@ -140,15 +140,17 @@ class Warps:
         if one.compute:
             values = (read.read(self._values) for read in one.sources)
             results = one.compute(one.instruction.modifiers, *values)
-            doubt = doubt | self._doubt_in(one.sources)
+            if not one.is_copy:
+                doubt = doubt | self._doubt_in(one.sources)
         for place, names in enumerate(one.results):
             is_known = place < len(results)
+            own = doubt | self._doubt_in([one.sources[place]]) if one.is_copy else doubt
             for word, name in enumerate(names):
                 if is_known:
                     value = np.int64(0) + results[place] >> 32 * word & WORD
                     old = self._values[name]
                     self._values[name] = np.where(active, value, old) if is_partial else value
-                its = doubt if is_known else one.doubt
+                its = own if is_known else one.doubt
                 before = self._doubts.pop(name, None)
                 if is_partial and (before is not None or np.any(its)):
                     its = np.where(active, its, 0 if before is None else before)
