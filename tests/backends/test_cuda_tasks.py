@@ -83,3 +83,12 @@ def test_the_check_sees_one_wrong_or_unwritten_value_and_poisons_no_input(tmp_pa
     assert example.mismatch([2 * x, wrong]).startswith("in argument 1")
     wrong.view(np.int32)[77] = -1
     assert example.mismatch([2 * x, wrong]).endswith("1 value of it may never be written")
+
+
+@pytest.mark.parametrize("linkage", ['extern "C"', ""])
+def test_too_much_shared_memory_is_said_in_words(linkage):
+    body = "__shared__ float t[20000]; t[threadIdx.x] = *x; __syncthreads(); *x = t[int(*x)];"
+    source = f"{linkage} __global__ void k(float* x) {{ {body} }}"
+    task = wb.cuda_task(source, "k", "rtx4090", grid=1, block=32, args=[own_cuda.X])
+    with pytest.raises(wb.InvalidConfigError, match=r"^80,000 bytes of shared memory"):
+        task.kernel(0)

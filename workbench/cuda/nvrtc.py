@@ -61,7 +61,7 @@ def compile_source(toolkit: Toolkit, source: str, arch: str, with_lines: bool = 
     )
     try:
         status = library.nvrtcCompileProgram(program, len(options), encoded)
-        log = _output(library, program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        log = _output(library, program, "ProgramLog").replace(b"\0", b"").decode(errors="replace")
         if status:
             errors = [line for line in log.splitlines() if "error" in line.lower()]
             raise CompileError(

@@ -45,9 +45,9 @@ def exceeded(launches: Iterable[Launch], allowed: limits.Limits) -> str | None:
 def with_refusal(launches: Iterable[Launch], error: Exception | None) -> list[Launch]:
     """Padding can take shared memory over the limit. Only the compiler then says how much it is."""
     refusal = re.search(r"'(\w+)' uses too much shared data \((0x[0-9a-f]+) bytes", str(error))
-    return [
+    return [  # A C++ kernel's symbol holds its name after that name's length.
         replace(one, shared_bytes=int(refusal[2], 16) + one.dynamic_shared_bytes)
-        if refusal and one.name == refusal[1]
+        if refusal and (one.name == refusal[1] or f"{len(one.name)}{one.name}" in refusal[1])
         else one
         for one in launches
     ]
