@@ -50,8 +50,8 @@ def test_the_tasks_are_those_that_autotvm_extracts(file):
 
     tasks = wb.extract(file, "cpu", shapes={"x": (1, 3, 28, 28)})
     stock = autotvm.task.extract_from_program(*tasks.to_relay(), tasks[0].target.tvm)
-    added = {(task.name, task.args) for task in tasks} ^ set(map(workload_of, stock))
-    assert [name for name, _ in added] == ["dense_packed.workbench"]
+    assert {(task.name, task.args) for task in tasks} == set(map(workload_of, stock))
+    assert [task.name for task in tasks if task.is_ours] == ["dense_packed.workbench"]
 
 
 def test_measuring_turns_shares_of_flops_into_shares_of_time(file):
@@ -74,9 +74,10 @@ def test_dynamic_dimensions_are_asked_for():
     assert "the whole shape of x" in refusal(after_a_product(dims=None), "shapes")
     # One input's shape settles the names that it shares with another.
     tasks = wb.extract(attention(), "cpu", shapes={"ids": (1, 24)})
-    assert [(layer.count, layer.op.data) for layer in tasks.layers] == [
-        (2, (24, 64)),
-        (1, (1, 24, 64)),
+    assert [(layer.count, layer.op.name, layer.op.data) for layer in tasks.layers] == [
+        (2, "dense", (24, 64)),
+        (1, "batch_matmul", (1, 24, 64)),
+        (1, "softmax", (1, 24, 24)),
     ]
 
 
@@ -102,11 +103,11 @@ def test_every_unsupported_operator_is_named_before_any_size_is_asked_for():
         node("Det", ["p"], ["a"]),
         node("Det", ["a"], ["b"]),
         node("Relu", ["b"], ["c"], domain="acme"),
-        node("Attention", ["c", "c", "c"], ["y"]),
+        node("RegexFullMatch", ["c"], ["y"]),
         dims=("n", 8),
         opset=23,
     )
-    assert "Det (2 nodes), acme.Relu (1 node), Attention (1 node)" in refusal(made)
+    assert "Det (2 nodes), acme.Relu (1 node), RegexFullMatch (1 node)" in refusal(made)
 
 
 def test_what_cannot_be_tuned_is_named():
