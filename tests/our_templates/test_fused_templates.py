@@ -42,6 +42,13 @@ def test_random_configs_match_numpy_on_this_cpu(kind):
     random_configs_match("cpu", kind, 10 if kind == "attention" else 4)
 
 
+@pytest.mark.parametrize("block_q", [16, 24])
+def test_attention_builds_no_vector_lane_by_lane(block_q):
+    (task,) = wb.extract(wb.ops.attention(*["1x4x512x64"] * 3), "llvm -mcpu=haswell")
+    kernel = task.kernel({"block_q": block_q, "block_k": 48, "tile": 3, "parallel": 1})
+    assert kernel.instructions.get("vinsertps", 0) < 50
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", FUSED)
 def test_random_configs_match_numpy_on_the_gpu(kind):

@@ -1,8 +1,9 @@
 """The loops of `templates.fused_cpu`, written out, since a schedule has no running maximum."""
 
+import contextlib
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tvm import tir, topi
@@ -52,9 +53,19 @@ class _Loops:
         """LLVM keeps a small one in registers."""
         return self.builder.allocate("float32", (length,), name, scope="global")
 
-    def loop(self, name: str, length: Any, kind: str = "serial") -> Any:
-        is_scalar = kind == "vectorize" and length == 1
-        return self.builder.for_range(0, length, name, kind="serial" if is_scalar else kind)
+    @contextlib.contextmanager
+    def loop(self, name: str, length: Any, kind: str = "serial") -> Iterator[Any]:
+        if kind == "vectorize" and 4 <= (width := length & -length) < length:
+            # LLVM keeps a vector in registers only if its length is a power of two.
+            with (
+                self.loop("part", length // width, "unroll") as part,
+                self.loop(name, width, kind) as lane,
+            ):
+                yield part * width + lane
+        else:
+            kind = "serial" if kind == "vectorize" and length == 1 else kind
+            with self.builder.for_range(0, length, name, kind=kind) as index:
+                yield index
 
     def in_vectors(self, length: int, width: int, body: Callable[[Any, Any], None]) -> None:
         """Calls `body` with each place and its lane. What is left over gets a shorter vector."""
@@ -196,8 +207,10 @@ class _Queries:
         with loops.loop("row", height) as row:
             self._tops[row], self._totals[row] = _LEAST, 0.0
             self._positions[row] = self._place(row)[2].astype("float32")
-            with loops.loop("d", self._depth) as d:
-                self._queries[d * height + row] = loops.read("query", *self._place(row), d)
+        # Each transposition is one loop. LLVM would spend seconds unrolling a nest of two.
+        with loops.loop("at", height * self._depth) as at:
+            row, d = at // self._depth, at % self._depth
+            self._queries[d * height + row] = loops.read("query", *self._place(row), d)
         with loops.loop("column", self._columns * height) as at:
             self._sums[at] = 0.0
         seen = self._keys
@@ -210,7 +223,8 @@ class _Queries:
             (self._mix_one if height == 1 else self._mix_many)(start)
         loops.assign(self._totals, height, lambda row: _share(self._totals[row]))
         real = tir.min(height, self._rows - self._first)
-        with loops.loop("row", real) as row, loops.loop("d", self._depth) as d:
+        with loops.loop("at", real * self._depth) as at:
+            row, d = at // self._depth, at % self._depth
             loops.write((*self._place(row), d), self._sums[d * height + row] * self._totals[row])
 
     def _product(
