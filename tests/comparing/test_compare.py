@@ -195,6 +195,17 @@ def test_stop_keeps_the_trials_and_gives_no_verdict():
     assert "No verdict: it was stopped" in str(opened)
 
 
+def in_pieces(form):
+    def template(size):
+        data, out = form(size)
+        config, schedule = autotvm.get_config(), te.create_schedule(out.op)
+        config.define_knob("factor", [1, 2, 4, 8, 16, 32])
+        schedule[out].split(out.op.axis[0], config["factor"].val)
+        return schedule, [data, out]
+
+    return template
+
+
 def test_a_stopped_comparison_goes_on_to_its_verdict():
     def stopped(comparison, trials):
         until(lambda: len(comparison.forms["added"].trials) >= trials or not comparison.job.busy)
@@ -202,13 +213,13 @@ def test_a_stopped_comparison_goes_on_to_its_verdict():
         assert (comparison.wait().state, comparison.record.problem) == ("stopped", None)
         return comparison
 
-    listed, given = [added, scaled], {"args": (64,)}
+    listed, given = {"added": in_pieces(added), "scaled": in_pieces(scaled)}, {"args": (64,)}
     folder = stopped(stopped(wb.compare(listed, "cpu", trials=5, **given), 0).resume(), 1).folder
     with pytest.raises(wb.InputError, match="holds no code"):
         wb.Comparison.open(folder).resume()
     with pytest.raises(wb.InputError, match="is of added, scaled"):
-        wb.compare(listed[::-1], "cpu", resume=folder, **given)
-    changed = wb.compare({"added": tripled, "scaled": scaled}, "cpu", resume=folder, **given)
+        wb.compare(dict(reversed(listed.items())), "cpu", resume=folder, **given)
+    changed = wb.compare(listed | {"added": in_pieces(tripled)}, "cpu", resume=folder, **given)
     assert changed.wait().record.problem == "forms: added has changed since it was tuned"
     ended = wb.compare(listed, "cpu", resume=folder, **given).wait()
     assert (ended.state, [len(one.trials) for one in ended.forms.values()]) == ("finished", [5, 5])

@@ -301,7 +301,7 @@ def test_runs_that_cannot_be_exported_say_why(finished, tmp_path):
     playing = wb.replay(speed=1e-3)
     reasons = {
         ROOT / "tests/formats/1-survey": "a survey times nothing",
-        ROOT / "tests/formats/2-model": "neither the model nor its weights",
+        ROOT / "tests/formats/2-model": "does not hold net; give it as model=",
         unchecked: "no best to export",
         unknown: "was tuned for is not known",
         playing: "still running",
