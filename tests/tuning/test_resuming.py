@@ -104,7 +104,7 @@ def test_only_one_process_goes_on_with_a_run():
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("1-survey", "a survey"), ("2-model", "does not hold its model"), ("1", "times are from")],
+    [("1-survey", "a survey"), ("2-model", "does not hold net"), ("1", "times are from")],
 )
 def test_what_cannot_go_on_says_why_and_is_left_as_it_was(name, words, tmp_path):
     copy = shutil.copytree(ROOT / "tests/formats" / name, tmp_path / "copy")
