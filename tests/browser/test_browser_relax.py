@@ -92,7 +92,7 @@ def test_cuda_schedules_are_read_and_turned_with_no_gpu(lab, expect):
     expect(root.locator(".wb-side h4")).to_contain_text("Config")
     lab.tab("Kernel")
     expect(lab.source()).to_contain_text("main_kernel")
-    assert "_shared[" in lab.python("print(panel.kernel.source)")
+    assert "__shared__" in lab.python("print(panel.kernel.source)")
     expect(root.locator(".wb-side")).to_contain_text("registers")
     lab.look("relax-cuda")
     lab.press("Schedule")

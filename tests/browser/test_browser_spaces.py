@@ -109,8 +109,15 @@ def test_a_recorded_space_is_tuned_in_a_click_and_a_searcher_races_on_it(lab, ex
     lab.press("landscape")
     until(lambda: lab.chart("chart.data[0].type") == "heatmap")
     in_both_themes(lab, "landscape")
-    page.mouse.move(*lab.at("progress", 0, 0))
-    page.wait_for_selector(".hoverlayer .hovertext")
+
+    def hovers():  # A chart that is being redrawn misses the pointer.
+        x, y = lab.at("progress", 0, 0)
+        page.mouse.move(x + 1, y)
+        page.mouse.move(x, y)
+        page.wait_for_timeout(300)
+        return page.locator(".hoverlayer .hovertext").count()
+
+    until(hovers)
     page.mouse.click(*lab.at("progress", 0, 0))
     expect(page.locator(".wb-side h4")).not_to_contain_text("best")
     lab.press("Measure this")

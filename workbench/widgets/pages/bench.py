@@ -21,7 +21,7 @@ _ALL = ""
 _MEASURES = {"seconds": "time", "flops": "GFLOP/s"}
 _OTHER_TARGETS = 'Choose the target "This CPU", or "Remote device…" for a GPU elsewhere.'
 _NOTHING = (
-    "Bench builds each of TVM's implementations of this op, checks it against numpy and times it. "
+    "Bench builds each way to compute this without tuning, checks its result and times it. "
     "Tuned configs from saved runs, and PyTorch if it is installed, stand beside them."
 )
 
