@@ -9,8 +9,10 @@ On a GPU both sides are replayed as CUDA graphs.
 import argparse
 import json
 import time
+import timeit
 
 import torch
+import torch.nn.functional as F
 import transformers
 
 import workbench as wb
@@ -82,6 +84,15 @@ def compare(name, options):
     return found | {"pytorch ÷ ours": found["pytorch"] / found["ours"], "notes": model.notes}
 
 
+def cost_of_a_call(target):
+    """With an op so small that the call is nearly all of it."""
+    run = wb.tune(wb.ops.dense("1x8", "8x8"), target, trials=2, warm_start=False).wait()
+    device = target.replace("gpu", "cuda")
+    fast, (data, weight) = run.to_torch(), (torch.ones(n, 8, device=device) for n in (1, 8))
+    calls = {"ours": lambda: fast(data, weight), "pytorch": lambda: F.linear(data, weight)}
+    return {name: min(timeit.repeat(call, number=1000)) * 1e3 for name, call in calls.items()}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", default=list(NETWORKS))
@@ -92,5 +103,6 @@ if __name__ == "__main__":
     torch.set_num_threads(host.kernel_threads())
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # Our float32 kernels keep float32's accuracy.
+    print(json.dumps({"µs a call": cost_of_a_call(given.target)}, ensure_ascii=False))
     for network in given.networks:
         print(json.dumps(compare(network, given), ensure_ascii=False), flush=True)

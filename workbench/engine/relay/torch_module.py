@@ -21,6 +21,7 @@ import tvm
 from tvm._ffi.base import _LIB, check_call
 
 _ALIGNMENT = 64  # Bytes. TVM's kernels count on it.
+_CONTIGUOUS = torch.contiguous_format
 
 
 def load(folder: str | os.PathLike[str] | None = None) -> "Tuned":
@@ -123,8 +124,14 @@ class Tuned:
                 self._views[one["storage"]].append(view)
         self._inputs = [self._described(tensors[place]) for place in plan["inputs"]]
         self._outputs = [self._described(tensors[place]) for place in plan["outputs"]]
+        # PyTorch reads a shape from a tensor sooner than from a tuple. These hold one value each.
+        self._patterns = [
+            (torch.empty((), dtype=dtype, device=self.device).expand(shape), storage)
+            for shape, dtype, storage in self._outputs
+        ]
         self._names = [tensors[place]["name"] for place in plan["inputs"]]
         self._nesting, self._lock = plan["nesting"], threading.Lock()
+        self._addresses: dict[int, int] = {}
         self._prepared_from: list[Any] = []
         self._allocate(folder, plan)
         if self._on_gpu:  # The first call loads the kernels, which a CUDA graph cannot capture.
@@ -140,8 +147,10 @@ class Tuned:
         return torch.Size(tensor["shape"]), getattr(torch, tensor["dtype"]), tensor["storage"]
 
     def _point(self, storage: int, address: int) -> None:
-        for view in self._views[storage]:
-            view.data = address
+        if self._addresses.get(storage) != address:
+            self._addresses[storage] = address
+            for view in self._views[storage]:
+                view.data = address
 
     def _allocate(self, folder: Path, plan: dict[str, Any]) -> None:
         """The weights, and what passes between the functions."""
@@ -176,12 +185,12 @@ class Tuned:
                 ):
                     raise self._fault(inputs)
                 if not tensor.is_contiguous() or tensor.is_neg() or tensor.data_ptr() % _ALIGNMENT:
-                    tensor = tensor.clone(memory_format=torch.contiguous_format)
+                    tensor = tensor.clone(memory_format=_CONTIGUOUS)
                 held[storage] = tensor
                 self._point(storage, tensor.data_ptr())
             outputs, repeats = [], []
-            for shape, dtype, storage in self._outputs:
-                outputs.append(tensor := torch.empty(shape, dtype=dtype, device=device))
+            for pattern, storage in self._patterns:
+                outputs.append(tensor := torch.empty_like(pattern, memory_format=_CONTIGUOUS))
                 if storage in held or storage in self._memory:  # No function writes this one.
                     repeats.append(
                         (tensor, held[storage] if storage in held else self._memory[storage])
@@ -201,11 +210,13 @@ class Tuned:
 
     def _have_changed(self, weights: tuple[Any, ...]) -> bool:
         """PyTorch counts a tensor's changes, except of one made in inference mode."""
-        if any(one.is_inference() for one in weights):
-            self._prepared_from = []
-            return True
-        now = [(id(one), one.data_ptr(), one._version) for one in weights]
-        if self._prepared_from[:1] == [now]:
+        now = []
+        for one in weights:
+            if one.is_inference():
+                self._prepared_from = []
+                return True
+            now.append((id(one), one.data_ptr(), one._version))
+        if self._prepared_from and self._prepared_from[0] == now:
             return False
         self._prepared_from = [now, weights]  # They are held, so that no others take their ids.
         return True
