@@ -164,6 +164,7 @@ def test_ansors_cuda_schedules_for_an_op_are_explored_with_no_gpu(lab, expect):
     lab.look("op-schedule")
     lab.press("Stages")
     expect(root.locator(".wb-stages")).to_contain_text("per block")
+    expect(root.locator(".wb-coming")).to_have_count(0)  # It is not left dimmed.
     expect(lab.source()).to_have_count(0)
     lab.look("op-stages")
     lab.press("TIR")

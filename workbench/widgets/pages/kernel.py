@@ -127,7 +127,8 @@ class KernelPage(Page):
         views = {sources.STAGES: self._picture, sources.ACCESSES: self._accesses.widget}
         below = [self._mix] * is_of_machine
         self.widget.children = [self._toolbar, views.get(language, self._source), *below]
-        is_coming = arrival.busy or (arrival.analysis == ANALYSING and not analysed)
+        is_analysing = is_of_machine and arrival.analysis == ANALYSING and not analysed
+        is_coming = arrival.busy or is_analysing
         # The last picture stays until the next has come.
         parts.set_class(self.widget, "wb-coming", is_coming and language in views)
         if language not in views:
