@@ -126,9 +126,9 @@ def test_the_notebooks_are_copied_and_edits_are_kept(tmp_path):
     notebook = tmp_path / lab.FIRST_NOTEBOOK
     cell, contents = json.loads(notebook.read_text())["cells"]
     assert cell["source"][-1] == "wb.Workbench()"
-    linked = re.findall(r"\]\((.*?)\)", "".join(contents["source"]))
-    assert linked == sorted(path.name for path in tmp_path.glob("[0-9]*.ipynb"))
-    assert len(linked) == 10
+    linked = sorted(set(re.findall(r"\]\((.*?)\)", "".join(contents["source"]))))
+    assert linked == sorted(path.name for path in tmp_path.glob("*.ipynb") if path != notebook)
+    assert len(linked) == 14
     edited, deleted = tmp_path / linked[0], tmp_path / linked[1]
     edited.write_text("mine")
     deleted.unlink()
