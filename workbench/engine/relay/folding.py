@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relay
 
 
@@ -136,22 +135,15 @@ class Folder(relay.ExprMutator):
         return relay.TupleGetItem(whole, item.index)
 
 
-@tvm.instrument.pass_instrument
-class AheadOfTvm:
-    """Leaves TVM's own pass little to fold."""
-
-    def run_before_pass(self, module: tvm.IRModule, info: Any) -> None:
-        if info.name != "FoldConstant" or len(module.functions) != 1:
-            return
-        (name, main), folder = module.functions.items()[0], Folder(lambda call: call)
-        nodes: list[Any] = []
-        relay.analysis.post_order_visit(main.body, nodes.append)
-        calls = (node for node in nodes if isinstance(node, relay.Call))
-        if any(
-            getattr(one.op, "name", "") in _RULES and all(map(_is_constant, one.args))
-            for one in calls
-        ):
-            for node in nodes:  # From the inputs up, so that a deep model needs no deep recursion.
-                folder.visit(node)
-            module[name] = relay.function.FunctionWithFields(main, body=folder.visit(main.body))
-            module.update(relay.transform.InferType()(module))
+def folded(function: relay.Function) -> relay.Function | None:
+    """With what the rules can fold done, and the rest left for TVM. None if there is nothing."""
+    nodes: list[Any] = []
+    relay.analysis.post_order_visit(function.body, nodes.append)
+    calls = (node for node in nodes if isinstance(node, relay.Call))
+    ruled = (call for call in calls if getattr(call.op, "name", "") in _RULES)
+    if not any(all(map(_is_constant, call.args)) for call in ruled):
+        return None
+    folder = Folder(lambda call: call)
+    for node in nodes:  # From the inputs up, so that a deep model needs no deep recursion.
+        folder.visit(node)
+    return relay.function.FunctionWithFields(function, body=folder.visit(function.body))

@@ -13,8 +13,8 @@ from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench import ops, wording
 from workbench.engine import wire, worker
-from workbench.engine.relay import extraction, folding, loops, templates
-from workbench.engine.relay.models import scratch_files
+from workbench.engine.relay import extraction, loops, templates
+from workbench.engine.relay.models import scratch_files, shortcuts
 from workbench.engine.relay.our_templates import fused_calls
 from workbench.engine.relay.templates import plain
 from workbench.errors import InputError
@@ -120,7 +120,7 @@ def model_layers(folder: str, name: str, target: str) -> list[FoundLayer]:
     counts: Counter[Workloads] = Counter()
     # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
     passes = tvm.transform.PassContext(
-        opt_level=3, disabled_pass=["AlterOpLayout"], instruments=[folding.AheadOfTvm()]
+        opt_level=3, disabled_pass=["AlterOpLayout"], instruments=shortcuts.instruments()
     )
     try:
         with worker.work_limit(_SECONDS), passes, fused_calls.kept():
