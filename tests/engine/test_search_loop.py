@@ -133,3 +133,10 @@ def test_a_builds_limit_follows_the_best_and_eases_where_it_cuts_most_off():
     assert limit.seconds == 4
     limit.note(timed(0.5, cost=9))
     assert limit.seconds == 10
+
+
+def test_a_task_that_fails_quickly_does_not_take_the_trials():
+    failing = Outcome(State.BUILD_ERROR, "no such stage", cost=0.02)
+    loop, reported = looping([timed(1, cost=0.5)] * 300, [timed(3, cost=0.5), *[failing] * 300])
+    loop.run(300, None)
+    assert 6 <= sum(place for place, _ in reported) <= 15

@@ -97,7 +97,7 @@ class Entry:
     def note(self, outcome: Outcome) -> None:
         self.limit.note(outcome)
         self.standing.finished += 1
-        self.standing.cost += outcome.cost
+        self.standing.cost += max(outcome.cost, 0 if outcome.timing else sharing.FAILURE_SECONDS)
         if outcome.timing:
             self.standing.best_seconds = min(self.standing.best_seconds, outcome.timing.seconds)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 _OPENING = 6  # Trials that each gets before any is judged.
 _LEAST_SHARE = 0.05
+# The least that a failed trial is charged, or a task that fails quickly would get the most trials.
+FAILURE_SECONDS = 1.0
 
 
 @dataclass
