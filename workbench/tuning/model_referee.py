@@ -24,6 +24,7 @@ from workbench.tuning.bookkeeping import in_background
 from workbench.tuning.end_to_end import Build, EndToEnd, Reference
 
 _CLOSE_CALL = 1.25  # A smaller gain over untuned may be luck.
+_PLAIN_GAIN = 100  # No busy moment explains it, and the untuned model would cost seconds to retime.
 
 Result = TypeVar("Result")
 
@@ -204,7 +205,8 @@ class ModelReferee:
     def _compare(self, untuned: Build, tuned: Build) -> None:
         judged = self._whole.judged(tuned, self._reference.outputs)
         outcomes = {"untuned": untuned.outcome, "tuned": judged}
-        if untuned.outcome.timing:
+        before, after = untuned.outcome.timing, judged.timing
+        if before and after and before.seconds < _PLAIN_GAIN * after.seconds:
             timings = self._whole.time_in_turn(untuned, tuned)
             for name, timing in zip(list(outcomes), timings, strict=True):
                 outcomes[name] = dataclasses.replace(outcomes[name], timing=timing)

@@ -22,7 +22,6 @@ from workbench.engine.relay.onnx import files, reference
 
 BUILD_SECONDS, RUN_SECONDS = 1800, 600
 _ROUNDS = 3
-_PLAIN_GAP = 100  # No busy moment explains it, and the slower build costs seconds a round.
 # In the name of a fused function.
 _MOVES = re.compile("layout_transform|transpose")
 _WORKS = re.compile("conv|dense|matmul|pool|mean|sum|softmax|take|gather|scatter|divide|mod")
@@ -134,12 +133,7 @@ def time_in_turn(
         ]
         calls = [Call([executor.module], "run", []) for executor in executors]
         with bench.alone(seconds):
-            rounds = []
-            for _ in range(_ROUNDS):
-                rounds.append([bench.time(call, "model", None) for call in calls])
-                times = [one.seconds for one in rounds[-1]]
-                if max(times) > _PLAIN_GAP * min(times):
-                    break
+            rounds = [[bench.time(call, "model", None) for call in calls] for _ in range(_ROUNDS)]
     except Exception as error:
         return failure(error)
     return [min(timings, key=lambda one: one.seconds) for timings in zip(*rounds, strict=True)]
