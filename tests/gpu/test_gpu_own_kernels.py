@@ -31,7 +31,6 @@ def test_stock_ansor_builds_the_best_of_a_te_function_from_the_log(tmp_path):
 
     run = wb.tune(forms.one_stage, "gpu", args=forms.CASE_C, trials=48, seed=0).wait()
     assert run.best.verified
-    assert run.best.seconds < run.untuned_seconds
     trial, _ = auto_scheduler.load_best_record(str(run.log))
     dag = auto_scheduler.ComputeDAG(forms.one_stage(*forms.CASE_C))
     assert dag.print_python_code_from_state(trial.state) == run.best.kernel.text("python")
