@@ -3,15 +3,17 @@
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from networks import after_a_product, convnet, model, node, save, tensor
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 from support import ROOT, python
 
 import workbench as wb
@@ -198,6 +200,43 @@ def test_integer_products_are_exact_for_any_types_and_zero_points(a, b, points):
     tasks, (ours,), _ = untuned(typed([product], {"x": x}, "int32", w=w, **given))
     x = agreement.sample_inputs(tasks.imported.inputs)["x"]
     assert np.array_equal(ours, (x.astype(int) - given["p"]) @ (w.astype(int) - given.get("q", 0)))
+
+
+@pytest.mark.parametrize(
+    ("data", "weight", "groups"),
+    [("uint8", "uint8", 1), ("uint8", "uint8", 4), ("int8", "int8", 2)],
+)
+def test_an_integer_convolution_takes_a_zero_point_for_each_filter(data, weight, groups):
+    rng = np.random.default_rng(0)
+    w, q = (rng.integers(0, 256, dims).astype(weight) for dims in ((4, 4 // groups, 3, 3), 4))
+    conv = node("ConvInteger", ["x", "w", "p", "q"], ["y"], pads=[1] * 4, group=groups)
+    x, p = np.zeros((1, 4, 6, 6), data), np.array(7, data)
+    tasks, (ours,), _ = untuned(typed([conv], {"x": x}, "int32", w=w, p=p, q=q))
+    x = agreement.sample_inputs(tasks.imported.inputs)["x"].astype(int) - p
+    windows = sliding_window_view(np.pad(x[0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
+    filters = (w.astype(int) - q[:, None, None, None]).reshape(groups, -1, *w.shape[1:])
+    sums = np.einsum("gcyxij,gfcij->gfyx", windows.reshape(groups, -1, 6, 6, 3, 3), filters)
+    assert np.array_equal(ours, sums.reshape(1, 4, 6, 6))
+
+
+def test_a_model_quantised_by_channel_with_unsigned_weights_matches(tmp_path):
+    nodes = [node("Conv", ["x", "w0"], ["a"]), node("Flatten", ["a"], ["b"])]
+    nodes += [node("MatMul", ["b", "w1"], ["c"]), node("Gemm", ["c", "w2"], ["y"], transB=1)]
+    weights = {"w0": (4, 3, 3, 3), "w1": (16, 8), "w2": (6, 8)}
+    plain = save(model(nodes, [tensor("x", (1, 3, 4, 4))], weights), tmp_path / "plain.onnx")
+    samples = iter([{"x": np.random.default_rng(0).normal(size=(1, 3, 4, 4)).astype("f")}, None])
+    quantize_static(
+        plain,
+        tmp_path / "uint8.onnx",
+        SimpleNamespace(get_next=lambda: next(samples)),
+        QuantFormat.QOperator,
+        per_channel=True,
+        activation_type=QuantType.QUInt8,
+        weight_type=QuantType.QUInt8,
+    )
+    made = {one.op_type for one in onnx.load(tmp_path / "uint8.onnx").graph.node}
+    assert {"QLinearConv", "QLinearMatMul", "QGemm"} <= made
+    assert untuned(tmp_path / "uint8.onnx")[2].name == "ONNX Runtime"
 
 
 def test_a_user_s_own_import_gets_the_repairs(tmp_path):

@@ -1,4 +1,4 @@
-"""Converters for what ONNX Runtime's `quantize_dynamic` writes.
+"""Converters for what ONNX Runtime's quantisers write.
 
 TVM's own refuse uint8 data with int8 weights, and round halves away from zero.
 """
@@ -39,6 +39,15 @@ def _signed(values: Any, point: Any) -> tuple[Any, Any]:
         shift = relay.const(_SHIFT)
         values, point = relay.cast(relay.cast(values, "int32") - shift, "int8"), point - shift
     return values, frontend.fold_constant(point)
+
+
+def with_signed_weights(inputs: Any, weight: int, point: int) -> list[Any]:
+    """TVM takes a zero point for each filter, or each column, only where the weights are int8."""
+    changed = list(inputs)
+    if inputs[point] is not None and rank_of(inputs[point]):
+        changed[weight], wide = _signed(inputs[weight], inputs[point])
+        changed[point] = frontend.fold_constant(relay.cast(wide, "int8"))
+    return changed
 
 
 def _is_zero(value: Any) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
+from workbench.engine.relay.onnx import integers
 from workbench.engine.relay.onnx.values import dtype_of, known_shape, rank_of
 
 _IDLE = {"Cast": "saturate", "Dropout": "seed"}  # TVM would pass them on, as arguments.
@@ -37,6 +38,10 @@ def respelled(op: str, inputs: Any, attributes: dict[str, Any], opset: int) -> t
             data, weight, *bias = inputs  # TVM's do not dilate, so zeros go between the weights.
             inputs = [data, weight := relay.nn.dilate(weight, (1, 1, *steps)), *bias]
             attributes.update(dilations=[1] * len(steps), kernel_shape=known_shape(weight)[2:])
+        case "ConvInteger":
+            inputs = integers.with_signed_weights(inputs, weight=1, point=3)
+        case "QLinearConv" | "QLinearMatMul" | "QGemm":
+            inputs = integers.with_signed_weights(inputs, weight=3, point=5)
         case "Pad" if len(inputs) == 4:
             inputs = _with_pads_for_every_axis(*inputs)
         case "GatherND" | "ScatterND":
