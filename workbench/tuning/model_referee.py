@@ -24,7 +24,8 @@ from workbench.tuning.bookkeeping import in_background
 from workbench.tuning.end_to_end import Build, EndToEnd, Reference
 
 _CLOSE_CALL = 1.25  # A smaller gain over untuned may be luck.
-_PLAIN_GAIN = 100  # No busy moment explains it, and the untuned model would cost seconds to retime.
+# An untuned model that is past both is not timed again: no busy moment explains it, and it is slow.
+_PLAIN_GAIN, _PLAIN_SECONDS = 100, 0.25
 
 Result = TypeVar("Result")
 
@@ -206,7 +207,7 @@ class ModelReferee:
         judged = self._whole.judged(tuned, self._reference.outputs)
         outcomes = {"untuned": untuned.outcome, "tuned": judged}
         before, after = untuned.outcome.timing, judged.timing
-        if before and after and before.seconds < _PLAIN_GAIN * after.seconds:
+        if before and after and before.seconds < max(_PLAIN_GAIN * after.seconds, _PLAIN_SECONDS):
             timings = self._whole.time_in_turn(untuned, tuned)
             for name, timing in zip(list(outcomes), timings, strict=True):
                 outcomes[name] = dataclasses.replace(outcomes[name], timing=timing)
