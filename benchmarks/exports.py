@@ -27,6 +27,7 @@ WORKLOADS = {
     ],
 }
 _ALLOWED, _REPEATS = 1.1, 3
+_ANEW = "Compiled anew"  # As after an edit. That is not the tuned code, so it is only shown.
 
 
 def seconds_of(command: list[str], folder: Path) -> float:
@@ -43,6 +44,7 @@ def main() -> int:
     programs = {"C++": ["make", "-s"], "Python": [sys.executable, "run.py"]}
     if arguments.target == "gpu" and shutil.which("nvcc"):
         programs["standalone.cu"] = ["make", "-s", "standalone"]
+        programs[_ANEW] = ["make", "-s", "clean", "standalone", "NVCCFLAGS=-O3"]
     print(f"| Task | Exported | `op_timing` | {' | '.join(programs)} |")
     worst = 0.0
     for op, name in WORKLOADS[arguments.target]:
@@ -51,17 +53,19 @@ def main() -> int:
             run = task.tune(seconds=arguments.seconds, seed=0, out=Path(scratch, "run")).wait()
             chosen = exporting.write(run, folder, overwrite=False).choice
             timing = chosen.whole  # The best's `op_timing`, or with no gain the untuned op's.
-            ratios = [
-                min(seconds_of(command, folder) for _ in range(_REPEATS)) / timing.seconds
-                for command in programs.values()
-            ]
-        worst = max(worst, *ratios)
+            ratios = {
+                program: min(seconds_of(command, folder) for _ in range(_REPEATS)) / timing.seconds
+                for program, command in programs.items()
+            }
+        worst = max(worst, *(ratio for program, ratio in ratios.items() if program != _ANEW))
         cells = [
             f"`{name}`",
             "untuned" if chosen.loss else "tuned",
             f"{timing.seconds * 1e6:.2f} µs",
         ]
-        print(f"| {' | '.join(cells + [f'{ratio:.2f}×' for ratio in ratios])} |", flush=True)
+        print(
+            f"| {' | '.join(cells + [f'{ratio:.2f}×' for ratio in ratios.values()])} |", flush=True
+        )
     print(f"Measured on {run.device}. Each program's time is the least of {_REPEATS} runs.")
     return int(worst > _ALLOWED)
 

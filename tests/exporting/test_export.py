@@ -389,9 +389,31 @@ def test_nvcc_compiles_the_standalone_source(case, tmp_path):
         (tmp_path / file).write_text(text)
     status, out = make(tmp_path, "build/standalone-sm_90")
     assert status == 0, out
+    timed = (tmp_path / "kernels.cubin").read_bytes()
+    assert timed in (tmp_path / "library.so").read_bytes()
+    assert timed in (tmp_path / "build/standalone-sm_90").read_bytes()
     body = (tmp_path / "standalone.cu").read_text().split("void compute(")[1].split("{", 1)[1]
     body = body.split("void launch(")[0]
     assert body.count("d_output") == 1  # Relay would also keep the larger, padded data there.
+
+
+def test_the_timed_machine_code_is_linked_only_where_it_stands_for_the_source(recorded, tmp_path):
+    folder = recorded.export(tmp_path / "out")
+    source = (folder / "standalone.cu").read_text()
+
+    def links_it(*settings, release="13.2", text=source):
+        (folder / "standalone.cu").write_text(text)
+        status, out = make(folder, "-n", "standalone", f"NVCC=echo release {release},", *settings)
+        assert status == 0, out
+        assert ("kernels.cubin" in out) != ("code=sm_" in out)
+        return "kernels.cubin" in out
+
+    assert links_it()
+    assert links_it(text=source.replace("return 1;\n  }\n  sample", "return 3;\n  }\n  sample"))
+    assert not links_it(text=source.replace("__syncthreads();", "", 1))
+    assert not links_it("ARCH=sm_80")
+    assert not links_it("NVCCFLAGS=-G")
+    assert not links_it(release="12.4")
 
 
 @pytest.mark.gpu
@@ -405,6 +427,9 @@ def test_every_program_matches_numpy_on_a_gpu(case, tmp_path):
     print(case, run.best, *results, sep="\n")
     for result in results:
         passes(result)
+    assert "instructions that tuning timed" in results[-1][1]
+    passes(anew := make(folder, "clean", "standalone", "NVCCFLAGS=-O3"))
+    assert "compiled these kernels anew" in anew[1]
     spoil(folder / "expected_output.npy")
     for status, out in (make(folder), make(folder, "standalone")):
         assert status != 0

@@ -24,6 +24,11 @@ class Compiled:
     ptx: str
     log: str
 
+    @property
+    def release(self) -> str:
+        """Of the CUDA that compiled it, such as "13"."""
+        return str(re.findall(r"release (\d+)", self.ptx)[0])
+
 
 @cache
 def _load(path: Path) -> ctypes.CDLL:

@@ -8,6 +8,7 @@ import platform
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
+from workbench.cuda.nvrtc import Compiled
 from workbench.engine.outcome import Outcome
 from workbench.engine.wire import carried
 from workbench.kernels import Kernel, Launch
@@ -219,6 +220,7 @@ class CudaParts(TypedDict):
     launches: list[Launch]
     hosts: dict[str, Host]
     problem: str | None  # Why there are no hosts.
+    compiled: Compiled | None  # None where TVM compiles for itself.
 
 
 @carried

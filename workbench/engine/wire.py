@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench import errors, notices
+from workbench.cuda.nvrtc import Compiled
 from workbench.kernels import Kernel, Launch, Stage
 from workbench.kernels.tiling import Tiling
 from workbench.ops import user_code
@@ -37,7 +38,7 @@ SERVING = b" The engine has loaded.\n"
 
 _Class = TypeVar("_Class", bound=type)
 _CARRIED: dict[str, Any] = {
-    one.__name__: one for one in (Device, Kernel, Knob, Launch, Remote, Stage, Tiling)
+    one.__name__: one for one in (Compiled, Device, Kernel, Knob, Launch, Remote, Stage, Tiling)
 }
 
 

@@ -10,7 +10,7 @@ from workbench import wording
 from workbench.errors import InputError, StorageError
 
 # Not every export has these. Left from an earlier one, they would pass for the new kernel's.
-_OF_ONE_KERNEL = ["standalone.cu", "kernel.cu", "kernel.tir", "best.log"]
+_OF_ONE_KERNEL = ["standalone.cu", "kernels.cubin", "kernel.cu", "kernel.tir", "best.log"]
 _OF_ONE_KERNEL += ["database_workload.json", "database_tuning_record.json"]
 _OF_ONE_KERNEL += ["graph.json", "weights.params", "torch.json", "torch_module.py"]
 

@@ -18,7 +18,7 @@ from workbench.space import Config
 from workbench.targets import linkers
 from workbench.tasks import Task
 
-LIBRARY, WEIGHTS = "library.so", "weights.params"
+LIBRARY, WEIGHTS, MACHINE_CODE = "library.so", "weights.params", "kernels.cubin"
 _ENTRIES = {"graph": "default", "kernel": "kernel", "machine": "vm_load_executable"}
 _ENTRIES["model"] = "tvm.graph_executor.create"
 
@@ -118,6 +118,8 @@ def build(
     linkers.link([*linker, *others], Path(code), folder / LIBRARY)
     if (scratch / WEIGHTS).exists():
         (scratch / WEIGHTS).rename(folder / WEIGHTS)
+    if (cuda := found["cuda"]) and cuda["compiled"] and not cuda["problem"]:
+        destination.write(folder / MACHINE_CODE, cuda["compiled"].cubin)
     tensors = named(found["tensors"])
     arguments = [one for one in tensors if one.role in ("input", "output")]
     if task.op:

@@ -73,7 +73,7 @@ def build(run: Run, folder: Path, given: object = None) -> Made:
         tolerance=0,
         tvm_version=about["tvm"],
         tvm_folder=about["folder"],
-        cuda=CudaParts(source="", launches=[], hosts={}, problem=problem)
+        cuda=CudaParts(source="", launches=[], hosts={}, problem=problem, compiled=None)
         if task.target.kind == "cuda"
         else None,
         runtime=library.copy_runtime(task, folder),

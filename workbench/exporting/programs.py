@@ -25,7 +25,7 @@ def texts(library: Library, target: Target, threads: int | None = None) -> dict[
     )
     if library.cuda and not library.cuda["problem"]:
         files["standalone.cu"] = standalone.source(library, library.cuda)
-        files["Makefile"] += filled_for(library, "Makefile.cuda", arch=target.arch)
+        files["Makefile"] += standalone.rules(files["standalone.cu"], library.cuda, target.arch)
     return files
 
 

@@ -142,7 +142,8 @@ def _device(target: Target, threads: int | None, library: Library) -> str:
         runtime = filled_for(library, "bridge_cuda.md.in", **files).strip()
     alone = f"There is no `standalone.cu`, because {library.cuda['problem']}.\n"
     if not library.cuda["problem"]:
-        alone = filled("standalone.md.in")
+        timed = filled("timed_code.md.in") if library.cuda["compiled"] else ""
+        alone = filled("standalone.md.in", timed=timed)
     return filled("cuda.md.in", arch=target.arch, runtime=runtime, standalone=alone)
 
 

@@ -1,6 +1,7 @@
 """A library's CUDA kernels as one source file, with the launches that TVM's host code makes."""
 
 import dataclasses
+import hashlib
 import math
 import re
 import textwrap
@@ -13,6 +14,7 @@ from workbench.exporting.template_files import checking_code, filled
 from workbench.kernels import Launch
 
 _ALIGNMENT = 256  # As cudaMalloc's. Vector loads and tensor cores count on it.
+_END_OF_KERNELS = "// ---- Their launch ----\n"
 _C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "int8": "signed char"}
 _C_TYPES |= {"uint8": "unsigned char", "int16": "short", "int32": "int", "bfloat16": "nv_bfloat16"}
 
@@ -22,6 +24,7 @@ class _Launcher:
 
     def __init__(self, arguments: list[Tensor], cuda: CudaParts) -> None:
         self.constants: list[str] = []
+        self.uploads: list[str] = []
         self.workspace_bytes = 0
         self._cuda = cuda
         self._launches = {one.name: one for one in cuda["launches"]}
@@ -67,12 +70,13 @@ class _Launcher:
         return variable
 
     def _embed(self, tensor: Tensor) -> str:
-        variable = self._declare(tensor.word)
-        values = textwrap.fill(", ".join(map(str, tensor.value)), 100)
-        array = f"__device__ __align__({_ALIGNMENT}) unsigned char bytes_of_{variable}[]"
-        self.constants.append(f"{array} = {{{values}}};\n")
-        finding = f"Ok(cudaGetSymbolAddress(&{variable}, bytes_of_{variable}));"
-        self._declarations[variable] = f"  void* {variable};\n  {finding}\n"
+        """In the host's memory, since the tuned machine code has no room for it."""
+        place = self.workspace_bytes
+        variable = self._allocate(tensor.word, len(tensor.value))
+        name, values = f"bytes_of_{variable}", textwrap.fill(", ".join(map(str, tensor.value)), 100)
+        self.constants.append(f"static const unsigned char {name}[] = {{{values}}};\n")
+        copying = f"workspace + {place}, {name}, sizeof {name}, cudaMemcpyHostToDevice, stream"
+        self.uploads.append(f"  Ok(cudaMemcpyAsync(\n      {copying}));\n")
         return variable
 
     def _variable(self, tensor: Tensor) -> str:
@@ -119,8 +123,7 @@ def _listed(tensors: list[Tensor], typed: bool = False) -> str:
 
 def source(library: Library, cuda: CudaParts) -> str:
     launcher, arguments = _Launcher(library.arguments, cuda), library.arguments
-    prepare = launcher.allowances() + launcher.body(library.preparing)
-    compute = launcher.body(library.computing)
+    prepare, compute = launcher.body(library.preparing), launcher.body(library.computing)
     pointers = (
         f"  auto d_{one.word} = static_cast<{_pointer_to(one)}>(buffers[{place}]);"
         for place, one in enumerate(arguments)
@@ -136,7 +139,18 @@ def source(library: Library, cuda: CudaParts) -> str:
         weight_names=_listed(library.weights),
         parameters=_listed(arguments, typed=True),
         names=_listed(arguments),
-        prepare=prepare,
+        prepare="".join([launcher.allowances(), *launcher.uploads, prepare]),
         compute=compute,
         pointers="\n".join(pointers),
+    )
+
+
+def rules(text: str, cuda: CudaParts, arch: str) -> str:
+    """The Makefile's part for `text`, which `source` gave."""
+    kernels = "".join(text.partition(_END_OF_KERNELS)[:2]).encode("utf-8", "surrogateescape")
+    return filled(
+        "Makefile.cuda",
+        arch=arch,
+        release=cuda["compiled"].release if cuda["compiled"] else "",
+        digest=hashlib.sha256(kernels).hexdigest()[:16],
     )

@@ -59,7 +59,11 @@ def write_library(task: TaskSpec, config: Config | None, op: Packed | None, fold
         hosts = moments.before["tirx.MakePackedAPI"]
         plain, problem = calls.of_hosts(hosts, {name for name, _ in found["calls"]})
         found["cuda"] = CudaParts(
-            source=made.source, launches=made.launches, hosts=plain, problem=problem
+            source=made.source,
+            launches=made.launches,
+            hosts=plain,
+            problem=problem,
+            compiled=made.compiled,
         )
         found["sources"]["kernel.cu"] = made.source
     return found

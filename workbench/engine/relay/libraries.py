@@ -119,8 +119,10 @@ def runtime_files(kind: str) -> list[tuple[str, str]]:
 
 
 def _cuda(made: cuda_backend.Generated, hosts: dict[str, tir.PrimFunc]) -> CudaParts:
-    launches = gpu_launches.launches(made)
-    found = CudaParts(source=made.source or "", launches=launches, hosts={}, problem=None)
+    source, launches = made.source or "", gpu_launches.launches(made)
+    found = CudaParts(
+        source=source, launches=launches, hosts={}, problem=None, compiled=made.compiled
+    )
     try:
         found["hosts"] = {name: _host(function) for name, function in hosts.items()}
     except _NotPlainError as error:

@@ -76,6 +76,11 @@ int main() try {
     if (!sample::Matches(kTensors[i], values)) return 1;
   }
   sample::TimeOnGpu(run, stream);
+#ifdef TIMED_CODE
+  std::puts("These are the instructions that tuning timed.");
+#else
+  std::puts("nvcc compiled these kernels anew, so their time may differ from tuning's.");
+#endif
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());
