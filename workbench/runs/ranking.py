@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from workbench.runs.history import CLEAR_WIN
 
@@ -70,4 +69,6 @@ def _slower(ours: np.ndarray, theirs: np.ndarray, pool: Sequence[np.ndarray], ri
 
 def _tails(t: float, freedom: float) -> float:
     """The chance that Student's t is further from 0."""
+    from scipy import special  # A quarter of a second, which most programs never need.
+
     return 2 * float(special.stdtr(freedom, -t))

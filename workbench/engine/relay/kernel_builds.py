@@ -26,6 +26,8 @@ from workbench.space.rule import Rule
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
+# A trial's tensors are made to fit it, and compiling TVM's tests of them is a quarter of a build.
+_UNGUARDED = {"tir.disable_assert": True}
 
 
 @contextlib.contextmanager
@@ -79,7 +81,12 @@ def _build(plan: Scheduled, what: Any, seconds: float, main: int | None) -> tvm.
     """`main` is the main launch's place among those that `what` has, if it is one of them."""
     made = cuda_backend.Generated()
     try:
-        with worker.work_limit(seconds), generating(plan.target) as made, plan.target:
+        with (
+            worker.work_limit(seconds),
+            generating(plan.target) as made,
+            plan.target,
+            tvm.transform.PassContext(config=_UNGUARDED),
+        ):
             module = tvm.build(what, plan.tensors, plan.target, name="main")
     except InvalidConfigError:
         allowed = gpu_launches.limits_of(plan.target) or limits.CUDA
