@@ -65,16 +65,18 @@ INSTALLED_BY_MAKE = {
 }
 
 
-# These folders test what happens around a kernel. Its other threads would only spin, on a core
-# that another test is using.
-_ONE_THREAD = ("benching", "cli", "comparing", "logs", "remote", "runs", "tuning", "widgets")
+# Only these run kernels on every core. Elsewhere the other threads would just spin, on a core that
+# another test is using.
+_EVERY_CORE = ("engine", "exporting", "gpu", "our_templates")
+_EVERY_CORE += ("test_ansor", "test_contract", "test_cpu_kernels", "test_relax_ops")
+_EVERY_CORE += ("test_model_references",)
 _ONE_THREADS_ENGINES = {}
 
 
 @pytest.fixture(autouse=True, scope="module")
 def kernel_threads(request):
     with pytest.MonkeyPatch.context() as patch:
-        if request.path.parent.name in _ONE_THREAD:
+        if {request.path.parent.name, request.path.stem}.isdisjoint(_EVERY_CORE):
             patch.setenv("TVM_NUM_THREADS", "1")
             patch.setattr(client, "_servers", _ONE_THREADS_ENGINES)
         yield host.kernel_threads()

@@ -25,6 +25,28 @@ _OPEN_ALONE = """async path => {
     await opened.revealed;
     jupyterapp.shell.activateById(opened.id);
 }"""
+_REFILL = f"""cells => {{
+    const notebook = {NOTEBOOK}.model.sharedModel;
+    notebook.transact(() => {{
+        notebook.deleteCellRange(0, notebook.cells.length);
+        notebook.insertCells(0, cells.map(source => ({{ cell_type: "code", source }})));
+    }});
+    jupyterapp.shell.activateById({NOTEBOOK}.id);
+}}"""
+# Ends what a test has left going, closes its widgets, and forgets its names.
+_TIDY = """
+import sys
+if "workbench.widgets" in sys.modules:
+    from workbench.widgets import elsewhere, outputs, parts
+    with parts.LOCK:
+        for state in list(elsewhere._working):
+            state.stop()
+        elsewhere._working.clear()
+        for shown in list(outputs._displayed):
+            shown._places.clear()
+            shown.drop("", None)
+%reset -f
+"""
 
 
 def question(view):
@@ -35,6 +57,7 @@ class Lab:
     def __init__(self, context, folder, url):
         self._context, self._root, self._url = context, folder, url
         self.page, self.folder, self.path = None, folder, None
+        self._has_spare_kernel = False
         self.replace_page()
 
     def replace_page(self):
@@ -54,10 +77,30 @@ class Lab:
         panel = notebook["cells"][0]
         if cells:
             notebook["cells"] = [panel | {"id": f"c{i}", "source": c} for i, c in enumerate(cells)]
-        self.open_copy(notebook, front_end)
+        if self._has_spare_kernel and front_end == "lab":
+            self._has_spare_kernel = False
+            self.page.evaluate(
+                _REFILL,
+                ["".join(one["source"]) for one in notebook["cells"] if one["cell_type"] == "code"],
+            )
+            assert self.python(f"__import__('os').chdir({str(self.folder)!r})") == ""
+            self.page.evaluate("jupyterapp.shell.collapseLeft()")
+        else:
+            self.open_copy(notebook, front_end)
+
+    def spare_kernel(self):
+        """Leaves the notebook and its kernel, with TVM and plotly loaded, for the next `open`."""
+        self._has_spare_kernel = self.page.evaluate(f"{_IS_REUSABLE} && Boolean({_KERNEL})")
+        if self._has_spare_kernel:
+            self.page.evaluate(_REFILL, [""])
+            assert self.python(_TIDY) == ""
+        else:
+            self.shut_down_kernel()
 
     def open_copy(self, notebook, front_end="lab"):
         """The other front end is "notebook", for Notebook 7."""
+        if self._has_spare_kernel:
+            self.shut_down_kernel()
         self.path = self.folder / f"{uuid.uuid4().hex[:8]}.ipynb"
         self.path.write_text(json.dumps(notebook))
         path = str(self.path.relative_to(self._root))
@@ -105,6 +148,7 @@ class Lab:
         return json.loads(self.path.read_text())
 
     def shut_down_kernel(self):
+        self._has_spare_kernel = False
         self.page.evaluate(f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.shutdown()")
 
     def theme(self, name):

@@ -16,10 +16,12 @@ CASE_B = wb.ops.conv2d((1, 512, 7, 7), (512, 512, 3, 3), padding=1)
 
 
 def until(condition, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    """Asks less often as time goes on, since asking a browser or a kernel takes their core."""
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.02 + waited / 20, 0.15))
     return value
 
 

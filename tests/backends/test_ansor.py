@@ -147,7 +147,7 @@ def test_stock_relay_finds_an_ops_record():
 
 
 def test_a_very_long_dense_tunes_and_each_failed_trial_has_its_cause():
-    op = wb.ops.dense((1, 25088), (4096, 25088))
+    op = wb.ops.dense((1, 25088), (512, 25088))
     run = wb.tune(op, "cpu", tuner="ansor", trials=3, seed=0).wait()
     assert (len(run.trials), run.best.verified) == (3, True)
     survey = wb.extract(op, "t4", tuner="ansor")[0].survey(12, seed=0).wait()

@@ -1,4 +1,4 @@
-"""One JupyterLab and one page serve all of these tests. Each has its own folder and kernel."""
+"""One JupyterLab, one page and one kernel serve these tests. Each has its own folder."""
 
 import lab as jupyterlab
 import pytest
@@ -13,15 +13,27 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(server):
+def lab(server, request):
     server.move_to_new_folder()
+    failures = request.session.testsfailed
     yield server
-    server.shut_down_kernel()
+    if request.session.testsfailed == failures:
+        server.spare_kernel()
+    else:  # It may still be busy.
+        server.shut_down_kernel()
 
 
 @pytest.fixture
-def own_page(lab):
-    """For a test that needs a page to be new, or changes it for good."""
+def own_kernel(lab):
+    """For a test that needs a kernel to be new, or changes it for good."""
+    lab.shut_down_kernel()
+    yield
+    lab.shut_down_kernel()
+
+
+@pytest.fixture
+def own_page(lab, own_kernel):
+    """The same, for the page."""
     lab.replace_page()
     yield
     lab.shut_down_kernel()

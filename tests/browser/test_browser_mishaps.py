@@ -37,6 +37,7 @@ def button(lab, label):
     return lab.page.locator(f".wb-root button:text-is('{label}'):visible")
 
 
+@pytest.mark.usefixtures("own_kernel")
 def test_a_run_outlasts_its_panel_and_is_resumed_after_a_restart(lab, expect):
     page = lab.page
     root, status = page.locator(".wb-root"), page.locator(".wb-status")

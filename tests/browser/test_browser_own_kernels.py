@@ -144,7 +144,8 @@ def test_a_te_function_is_tuned_by_ansor_in_every_tab(lab, expect):
 @pytest.mark.usefixtures("no_gpu")
 def test_ansors_cuda_schedules_for_an_op_are_explored_with_no_gpu(lab, expect):
     root = lab.page.locator(".wb-root")
-    lab.open("import workbench as wb\npanel = wb.Workbench(target='h100')\npanel")
+    op = "wb.ops.conv2d('1x8x8x8', '8x8x1x1')"
+    lab.open(f"import workbench as wb\npanel = wb.Workbench({op}, 'h100')\npanel")
     lab.start_cell(0)
     expect(root).to_contain_text("conv2d_nchw.cuda ·")
     lab.field("tuner").select_option(index=offered(lab).index("ansor"))

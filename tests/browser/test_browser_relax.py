@@ -9,7 +9,7 @@ from workbench.engine import interpreters
 
 pytestmark = pytest.mark.browser
 
-OP = "wb.ops.conv2d((1, 8, 14, 14), (16, 8, 3, 3), padding=1)"
+OP = "wb.ops.conv2d((1, 4, 4, 4), (8, 4, 1, 1))"
 TABS = ("Explore", "Trials", "Space", "Kernel", "Why", "Diff", "Race", "Bench", "Python")
 
 
@@ -36,6 +36,7 @@ def without_the_engine(folder):
 
 
 @pytest.mark.relax
+@pytest.mark.usefixtures("own_kernel")
 def test_a_run_is_tuned_read_resumed_and_reopened_without_its_engine(lab, expect, tmp_path):
     root = show(lab, "'cpu'")
     expect(root.locator(".wb-tasks")).to_contain_text("conv2d_NCHWc")
@@ -113,7 +114,7 @@ def test_three_searchers_race_on_one_chart(lab, expect):
     lab.tab("Race")
     for tuner in ("xgb", "random", "ansor", "metaschedule"):
         lab.control(f"tuner {tuner}").click()
-    lab.control("seconds").fill("8")
+    lab.control("seconds").fill("4")
     lab.page.keyboard.press("Enter")
     lab.press("Race")
     for turn in ("2 of 3, ansor", "3 of 3, metaschedule"):
@@ -127,6 +128,7 @@ def test_three_searchers_race_on_one_chart(lab, expect):
 
 
 @pytest.mark.relax
+@pytest.mark.usefixtures("own_kernel")
 def test_an_install_asks_first_and_can_fail_be_cancelled_and_end(lab, expect, tmp_path):
     root = show(lab, "'cpu', engine='relax'", without_the_engine(tmp_path))
     prompt, tasks = root.locator(".wb-install"), root.locator(".wb-tasks")

@@ -58,8 +58,9 @@ class View:
 
 @pytest.fixture(scope="module")
 def lab(server):
-    """These tests share a kernel too."""
+    """These tests share a new kernel, and the view in it."""
     server.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    server.shut_down_kernel()
     server.open(CELL)
     server.start_cell(0)
     server.page.wait_for_selector(".wb-source")

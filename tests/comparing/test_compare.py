@@ -71,16 +71,17 @@ def checked(listed, **options):
 
 @pytest.fixture(scope="module")
 def case_c(tmp_path_factory):
+    """With a smaller image and fewer filters."""
     listed = [getattr(forms, name) for name in [*GOOD, "padded_too_far"]]
     out = tmp_path_factory.mktemp("case-c")
-    return wb.compare(listed, "cpu", args=forms.CASE_C, trials=2, seeds=[0], out=out).wait()
+    return wb.compare(listed, "cpu", args=(32, 3, 8, 7, 2, 3), trials=2, seeds=[0], out=out).wait()
 
 
 def test_case_c_leaves_out_the_form_that_reads_too_far(case_c):
     faulty = case_c.forms["padded_too_far"]
     assert "data" in faulty.problems[0]
-    wrong = re.match(r"([\d,]+) of 802,816 outputs differ", faulty.problems[-1])[1]
-    assert 14_200 < int(wrong.replace(",", "")) <= 14_272  # A few are off by less than rounding.
+    wrong = re.match(r"([\d,]+) of 2,048 outputs differ", faulty.problems[-1])[1]
+    assert 240 < int(wrong) <= 248  # A few are off by less than rounding.
     assert faulty.runs == []
     assert "padded_too_far is not tuned" in answers.sameness(case_c.record)
 
@@ -97,7 +98,7 @@ def test_case_c_times_the_rest_on_equal_budgets(case_c):
 
 def test_case_c_says_what_became_of_each_intermediate(case_c):
     stages = {stage.name: stage for stage in case_c.forms["three_stages"].stages}
-    assert stages["products"].whole_bytes == 4 * 64 * 112 * 112 * 3 * 7 * 7
+    assert stages["products"].whole_bytes == 4 * 8 * 16 * 16 * 3 * 7 * 7
     assert f"products is {stages['products'].place}" in answers.fate(list(stages.values()))
     assert "windows" in case_c.diff("two_stages", "one_stage")
     assert case_c.diff("padded", "padded", "kernel") == ""

@@ -17,7 +17,7 @@ from workbench.ops import comparison
 
 pytestmark = pytest.mark.aarch64
 
-OP = wb.ops.conv2d((1, 4, 8, 8), (8, 4, 3, 3), padding=1)
+OP = wb.ops.conv2d((1, 2, 4, 4), (4, 2, 3, 3), padding=1)
 AARCH64 = 183  # As an ELF header names it.
 
 

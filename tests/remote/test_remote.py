@@ -19,7 +19,7 @@ import workbench as wb
 from workbench.rpc.address import Address
 from workbench.targets import host, processors
 
-OP = wb.ops.dense((8, 128), (64, 128))
+OP = wb.ops.dense((4, 16), (8, 16))
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +141,7 @@ def test_leaving_in_mid_trial_does_not_end_a_stock_server(lab, stock):
         import os, sys, time, workbench as wb
         sys.path.insert(0, {str(fleet.ROOT / "tests")!r})
         op = wb.ops.dense((256, 1024), (1024, 1024))
-        run = wb.tune(op, wb.remote({lab.address!r}, "stock"), tuner="random", seconds=300)
+        run = wb.tune(op, wb.remote({lab.address!r}, "stock"), tuner="grid", seconds=300)
         while len(run.trials) < 2 or not wb.tracker_keys({lab.address!r})[1].busy:
             time.sleep(0.01)
         os._exit(0)
