@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.ops import activations, comparison, probes
+from workbench.ops import comparison, layer, probes
 
 TYPES = {
     "float32": {},
@@ -39,7 +39,7 @@ def dense_kernel(check, fault=None):
         sums = np.cumsum(terms, axis=2, dtype=op.sum_dtype)[..., -1]
         sums = sums + bias[0].astype(op.sum_dtype) if bias else sums
         wide = sums if op.dtype == "int8" else sums.astype("float32")
-        return activations.in_numpy(getattr(op, "activation", None), wide).astype(op.output_dtype)
+        return layer.activated(getattr(op, "activation", None), wide).astype(op.output_dtype)
 
     return run
 

@@ -2,7 +2,7 @@
 
 from workbench.ops.base import Op
 from workbench.ops.convolution import Conv1d, Conv2d, Conv3d
-from workbench.ops.declaration import choice, flag, number, tensor
+from workbench.ops.fields import choice, flag, number, tensor
 from workbench.ops.matmul import BatchMatmul, Dense
 from workbench.ops.presets import PRESETS
 from workbench.ops.registry import OPS, from_dict, register

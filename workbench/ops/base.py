@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from workbench import markup, wording
 from workbench.errors import InputError
-from workbench.ops.declaration import Field
+from workbench.ops.fields import Field
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import wording
 from workbench.errors import InputError
-from workbench.ops import declaration, fields, layer, windowed
+from workbench.ops import fields, layer, windowed
 from workbench.ops.base import Op, Shape
-from workbench.ops.declaration import per_axis, tensor
+from workbench.ops.fields import per_axis, tensor
 from workbench.ops.windowed import order, transposed
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _declare_weight_layout(axes: str) -> Any:
     options = layer.AUTO, f"OI{axes}", f"{axes}IO", f"{axes}OI", f"O{axes}I"
     help = f"order of the weight's axes; auto is {options[1]}, or {options[2]} with channels last"
-    return declaration.choice(options, help)
+    return fields.choice(options, help)
 
 
 class Convolution(windowed.Windowed):
@@ -189,7 +189,7 @@ class Conv2d(Convolution):
     data: Shape = tensor("1x3x224x224", "batch × channels × height × width, in NCHW")
     weight: Shape = tensor("64x3x7x7", "out × in channels × height × width, in OIHW")
     strides: Shape = per_axis(2, "steps between windows")
-    padding: Shape | str = declaration.padding(2)
+    padding: Shape | str = fields.padding(2)
     dilation: Shape = per_axis(2, "steps within a window")
     groups: int = windowed.GROUPS
     layout: str = windowed.declare_layout(axes)
@@ -213,7 +213,7 @@ class Conv1d(Convolution):
     data: Shape = tensor("1x80x3000", "batch × channels × width, in NCW")
     weight: Shape = tensor("384x80x3", "out × in channels × width, in OIW")
     strides: Shape = per_axis(1, "steps between windows")
-    padding: Shape | str = declaration.padding(1)
+    padding: Shape | str = fields.padding(1)
     dilation: Shape = per_axis(1, "steps within a window")
     groups: int = windowed.GROUPS
     layout: str = windowed.declare_layout(axes)
@@ -249,7 +249,7 @@ class Conv3d(Convolution):
     data: Shape = tensor("1x64x16x56x56", "batch × channels × depth × height × width, in NCDHW")
     weight: Shape = tensor("64x64x3x3x3", "out × in channels × depth × height × width, in OIDHW")
     strides: Shape = per_axis(3, "steps between windows")
-    padding: Shape | str = declaration.padding(3)
+    padding: Shape | str = fields.padding(3)
     dilation: Shape = per_axis(3, "steps within a window")
     groups: int = windowed.GROUPS
     layout: str = windowed.declare_layout(axes)

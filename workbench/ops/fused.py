@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench import wording
 from workbench.errors import InputError
-from workbench.ops import declaration, fields
+from workbench.ops import fields
 from workbench.ops.base import Op, Shape, changed
 
 if TYPE_CHECKING:
@@ -21,11 +21,11 @@ MASKS = ("none", "keys", "pairs", "heads")
 _SCORES_AT_ONCE = 2**20  # In the reference, by each thread.
 _FEW_QUERIES = 16  # For each key. With fewer, reading the keys takes longer than the arithmetic.
 
-_DTYPE = declaration.choice(FLOATS, "type of the tensors; the arithmetic is in float32")
-_ROWS = declaration.declare(
+_DTYPE = fields.choice(FLOATS, "type of the tensors; the arithmetic is in float32")
+_ROWS = fields.declare(
     fields.any_shape, "rows × columns; more sizes in front make more rows", example="128x768"
 )
-_EPSILON = declaration.declare(fields.fraction, "added under the square root", 1e-5)
+_EPSILON = fields.declare(fields.fraction, "added under the square root", 1e-5)
 
 
 class Fused(Op):
@@ -85,14 +85,14 @@ class Attention(Fused):
     name = "attention"
     settings = ("causal", "mask")
 
-    query: Shape = declaration.tensor("1x12x128x64", "batch × heads × queries × depth")
-    key: Shape = declaration.tensor(
+    query: Shape = fields.tensor("1x12x128x64", "batch × heads × queries × depth")
+    key: Shape = fields.tensor(
         "1x12x128x64", "batch × key heads × keys × depth; several heads may share a key head"
     )
-    value: Shape = declaration.tensor("1x12x128x64", "the same shape as the key")
+    value: Shape = fields.tensor("1x12x128x64", "the same shape as the key")
     dtype: str = _DTYPE
-    causal: bool = declaration.flag(help="query i sees only the keys 0 to i")
-    mask: str = declaration.choice(
+    causal: bool = fields.flag(help="query i sees only the keys 0 to i")
+    mask: str = fields.choice(
         MASKS, "an input that is added to the scores: one for each key, pair, or pair and head"
     )
 

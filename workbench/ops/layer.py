@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
-from workbench.ops import activations
 from workbench.ops.base import DTYPES, Op, Shape
-from workbench.ops.declaration import by_name, choice, flag
+from workbench.ops.fields import by_name, choice, flag
 
 if TYPE_CHECKING:
     import numpy as np
 
 AUTO = "auto"
-OPTIONS = ("dtype", "accumulator", "bias", *activations.NAMES, "precision")
+SMOOTH = ("gelu", "silu")  # These are computed in float32, whatever the type of the sums.
+ACTIVATIONS = ("relu", *SMOOTH)
+OPTIONS = ("dtype", "accumulator", "bias", *ACTIVATIONS, "precision")
 # The first is what "auto" sums in.
 _ACCUMULATORS = {
     "float32": ("float32",),
@@ -40,6 +42,32 @@ SILU = by_name(flag(help="end with a SiLU, in the same kernel"))
 PRECISION = by_name(
     choice(("full", "tf32"), "tf32 lets tensor cores cut float32 inputs to 10 bits")
 )
+
+
+def activated(name: str | None, x: np.ndarray) -> np.ndarray:
+    if name not in SMOOTH:
+        return x.clip(min=0) if name else x
+    from scipy import special
+
+    from workbench.ops import blocks
+
+    gate = special.ndtr if name == "gelu" else special.expit
+    return blocks.mapped(lambda block: block * gate(block), x, x.dtype)
+
+
+def _activated_in_relay(relay: Any, name: str | None, x: Any) -> Any:
+    if name == "gelu":
+        half = relay.const(0.5)
+        return x * (relay.erf(x * relay.const(math.sqrt(0.5))) * half + half)
+    if name == "silu":
+        return x * relay.sigmoid(x)
+    return relay.nn.relu(x) if name else x
+
+
+def _activated_in_torch(torch: Any, name: str | None, x: Any) -> Any:
+    if name == "gelu":
+        return torch.nn.functional.gelu(x)
+    return getattr(torch.nn.functional, name)(x, inplace=True) if name else x
 
 
 class Layer(Op):
@@ -70,18 +98,18 @@ class Layer(Op):
             raise InputError("precision", problem, dataclasses.replace(self, precision="full"))
 
     def _check_activation(self) -> None:
-        chosen = [name for name in activations.NAMES if getattr(self, name)]
+        chosen = [name for name in ACTIVATIONS if getattr(self, name)]
         if len(chosen) > 1:
             problem = f"an op ends with one activation, not {' and '.join(chosen)}"
             meant = dataclasses.replace(self, **dict.fromkeys(chosen[:-1], False))
             raise InputError(chosen[-1], problem, meant)
-        if self.dtype == "int8" and self.activation in activations.SMOOTH:
+        if self.dtype == "int8" and self.activation in SMOOTH:
             meant = dataclasses.replace(self, gelu=False, silu=False)
             raise InputError(chosen[0], "needs floats, and int8 sums into int32", meant)
 
     @property
     def activation(self) -> str | None:
-        return next((name for name in activations.NAMES if getattr(self, name)), None)
+        return next((name for name in ACTIVATIONS if getattr(self, name)), None)
 
     @property
     def channel_axis(self) -> int:
@@ -131,7 +159,7 @@ class Layer(Op):
 
     @property
     def _activation_dtype(self) -> str:
-        return "float32" if self.activation in activations.SMOOTH else self.sum_dtype
+        return "float32" if self.activation in SMOOTH else self.sum_dtype
 
     def in_relay(self, relay: Any, data: Any, weight: Any, bias: Any = None) -> Any:
         def cast(tensor: Any, source: str, wanted: str) -> Any:
@@ -142,7 +170,7 @@ class Layer(Op):
             bias = cast(bias, self.output_dtype, self.sum_dtype)
             output = relay.nn.bias_add(output, bias, self.channel_axis)
         output = cast(output, self.sum_dtype, self._activation_dtype)
-        output = activations.in_relay(relay, self.activation, output)
+        output = _activated_in_relay(relay, self.activation, output)
         return cast(output, self._activation_dtype, self.output_dtype)
 
     def in_relax(self, relax: Any, data: Any, weight: Any, bias: Any = None) -> Any:
@@ -186,13 +214,13 @@ class Layer(Op):
                 raise InputError("bias", "this op has a bias, so its reference needs one")
             trailing = sums.ndim - 1 - self.channel_axis
             sums = sums + bias.astype(sums.dtype).reshape(-1, *[1] * trailing)
-        return activations.in_numpy(self.activation, sums)
+        return activated(self.activation, sums)
 
     def in_torch(self, torch: Any, data: Any, weight: Any, bias: Any = None) -> Callable[[], Any]:
         if bias is not None and self.dtype != "int8":
             bias = bias.to(data.dtype)
         sums = self._sums_in_torch(torch, data, weight, bias)
-        return lambda: activations.in_torch(torch, self.activation, sums())
+        return lambda: _activated_in_torch(torch, self.activation, sums())
 
     def _relatives(self) -> dict[str, Op]:
         plain = dataclasses.replace(self, accumulator=AUTO)

@@ -8,7 +8,7 @@ from workbench import wording
 from workbench.errors import InputError
 from workbench.ops import layer
 from workbench.ops.base import Op, Shape, changed
-from workbench.ops.declaration import flag, tensor
+from workbench.ops.fields import flag, tensor
 from workbench.ops.windowed import permuted
 
 if TYPE_CHECKING:

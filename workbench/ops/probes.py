@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.ops import activations, blocks, comparison, fused_probes, number_types
+from workbench.ops import blocks, comparison, fused_probes, number_types
 from workbench.ops.base import Op
 from workbench.ops.comparison import WEIGHT, Bound
 from workbench.ops.fused import Fused
-from workbench.ops.layer import Layer
+from workbench.ops.layer import SMOOTH, Layer
 
 _LEAST_TERM = 0.5
 _FAR_OUT = 4.5  # Standard deviations. Few sums are larger.
@@ -155,7 +155,7 @@ def _of_layer(op: Layer, inputs: tuple[np.ndarray, ...], winograd: bool) -> Iter
         yield probe(signs, sums, 1)
         if op.activation:  # It hides negative sums.
             yield probe(signs, sums, -1)
-        if op.activation in activations.SMOOTH and number == 0:
+        if op.activation in SMOOTH and number == 0:
             # They differ from a ReLU and from each other only in sums of about this size.
             yield probe(signs, sums, 2.0 ** round(2 - math.log2(op.sum_length / rounds) / 2))
 

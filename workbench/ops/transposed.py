@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import wording
 from workbench.errors import InputError
-from workbench.ops import declaration, fields, layer, windowed
+from workbench.ops import fields, layer, windowed
 from workbench.ops.base import Shape
-from workbench.ops.declaration import per_axis, tensor
+from workbench.ops.fields import per_axis, tensor
 from workbench.ops.windowed import order, permuted, transposed
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Conv2dTranspose(windowed.Windowed):
     data: Shape = tensor("1x128x32x32", "batch × channels × height × width, in NCHW")
     weight: Shape = tensor("128x64x3x3", "in × out channels × height × width, in IOHW")
     strides: Shape = per_axis(2, "steps between windows")
-    padding: Shape | str = declaration.padding(2)
+    padding: Shape | str = fields.padding(2)
     output_padding: Shape = per_axis(2, "rows and columns added at the end", default=0)
     groups: int = windowed.GROUPS
     layout: str = windowed.declare_layout(axes)
@@ -37,7 +37,7 @@ class Conv2dTranspose(windowed.Windowed):
     gelu: bool = layer.GELU
     silu: bool = layer.SILU
     precision: str = layer.PRECISION
-    weight_layout: str = declaration.choice(
+    weight_layout: str = fields.choice(
         (layer.AUTO, "IOHW", "HWOI", "OIHW", "HWIO"),
         "order of the weight's axes; auto is IOHW, or HWOI with channels last",
     )

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 from workbench import wording
 from workbench.errors import InputError
-from workbench.ops import declaration, layer
+from workbench.ops import fields, layer
 from workbench.ops.base import Op, Shape, changed
 
-GROUPS = declaration.number(1, "channel groups; as many as channels is depthwise")
+GROUPS = fields.number(1, "channel groups; as many as channels is depthwise")
 
 
 def order(source: str, wanted: str) -> Shape:
@@ -33,7 +33,7 @@ def permuted(relax: Any, tensor: Any, source: str, wanted: str) -> Any:
 
 
 def declare_layout(axes: str) -> Any:
-    return declaration.choice((f"NC{axes}", f"N{axes}C"), "order of the data's axes")
+    return fields.choice((f"NC{axes}", f"N{axes}C"), "order of the data's axes")
 
 
 class Windowed(layer.Layer):

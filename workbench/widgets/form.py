@@ -10,7 +10,7 @@ from workbench import ops, wording
 from workbench.cuda import cards
 from workbench.errors import InputError
 from workbench.ops import base
-from workbench.ops.declaration import Field as OpField
+from workbench.ops.fields import Field as OpField
 from workbench.ops.registry import BUILT_IN
 from workbench.ops.windowed import Windowed
 from workbench.targets import Target, named, presets

@@ -196,7 +196,7 @@ def _cast(tensor: te.Tensor, dtype: str) -> te.Tensor:
 
 
 def _activated(name: str, sums: te.Tensor) -> te.Tensor:
-    """The same arithmetic as `ops.activations.in_relay`."""
+    """The same arithmetic as `Layer.in_relay`."""
     if name == "relu":
         return topi.nn.relu(sums)
     x = _cast(sums, "float32")
