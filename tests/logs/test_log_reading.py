@@ -17,7 +17,7 @@ from support import ROOT
 import workbench as wb
 from workbench import cli
 from workbench.logs import limits, line_parser, lines, records
-from workbench.logs.shortcuts import Shortcuts
+from workbench.logs.line_parser import Shortcuts
 
 EXPECTED = json.loads((PUBLIC / "EXPECTED.json").read_text()) if PUBLIC.exists() else {}
 ROWS = [autotvm(3e-3), old(2e-3), ansor(1e-3), metaschedule(4e-3), autotvm(0, error=4)]

@@ -9,9 +9,6 @@ from workbench import wording
 from workbench.errors import InputError, StorageError
 from workbench.logs import limits, line_parser, lines, metaschedule
 from workbench.logs.record import Problem, Record
-from workbench.logs.shortcuts import Shortcuts
-
-__all__ = ["Problem", "Reader", "Record", "encoding_of", "locate", "read"]
 
 PathLike = str | os.PathLike[str]
 
@@ -49,7 +46,7 @@ class Reader:
     def __init__(self, path: PathLike) -> None:
         self.path = locate(path)
         self._lines = lines.Lines(self.path)
-        self._shortcuts = Shortcuts()
+        self._shortcuts = line_parser.Shortcuts()
         self._held: list[Problem] | None = []  # Until a record shows that this is a log.
         self._broken = self._wasted = 0
 

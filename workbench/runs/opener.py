@@ -1,7 +1,5 @@
 """Opens a saved run or any tuning log as a Run, and follows a log that is still growing."""
 
-from __future__ import annotations
-
 import threading
 import time
 import weakref
@@ -10,6 +8,7 @@ from pathlib import Path
 from workbench import notices
 from workbench.errors import InputError, WorkbenchError
 from workbench.logs import metaschedule, records
+from workbench.logs.record import Problem
 from workbench.runs import logged_ansor, reader, summary
 from workbench.runs.header import LOG, Budget, Header
 from workbench.runs.journal import Journal
@@ -66,7 +65,7 @@ def is_log(path: reader.PathLike) -> bool:
     return False
 
 
-def remarks(problems: list[records.Problem]) -> list[str]:
+def remarks(problems: list[Problem]) -> list[str]:
     said = [f"line {one.line} was skipped: {one.text}." for one in problems[:_MOST_PROBLEMS]]
     more = len(problems) - _MOST_PROBLEMS
     return said + [f"and so were {more:,} more."] * (more > 0)
