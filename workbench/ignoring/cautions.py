@@ -1,7 +1,5 @@
 """Which record TVM takes, and what to know about it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A log boiled down to what TVM's choice depends on: each task's failures and its best record."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench.ignoring import layouts, workloads
+from workbench.ignoring import workloads
 from workbench.ignoring.places import NO_MODEL, Place
 from workbench.ignoring.verdict import CONVERT, Entry
 from workbench.ignoring.workloads import Parameters, Workload
@@ -111,7 +109,7 @@ class Log:
 
     def meant(self, group: Group) -> Workload:
         if group not in self._meant:
-            self._meant[group] = layouts.as_meant(self.workload(group))
+            self._meant[group] = workloads.as_meant(self.workload(group))
         return self._meant[group]
 
     def is_tvms(self, name: str) -> bool:

@@ -1,7 +1,5 @@
 """`wb.why_ignored`: holds a log against what a build would look up."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections import Counter
@@ -16,12 +14,12 @@ from workbench.errors import InputError
 from workbench.ignoring import (
     cautions,
     contents,
-    layouts,
     load_errors,
     misses,
     places,
     question,
     verdict,
+    workloads,
 )
 from workbench.ignoring.contents import Contents, Log
 from workbench.ignoring.places import Place
@@ -156,7 +154,7 @@ def _against(asked: Question, log: Log, assumed: str | None) -> _Found:
         found.warnings += cautions.hidden(entry, log, place)
         found.warnings += cautions.knobs(entry, task.space.knobs)
         found.warnings += cautions.implementation(need, task, log, place)
-        found.warnings += layouts.slip(Workload.of(task.name, task.args, log.parameters))
+        found.warnings += workloads.layout_slip(Workload.of(task.name, task.args, log.parameters))
     if found.taken and unserved:
         text = f"The log has nothing for {len(unserved)} of {len(asked.needs)}: "
         found.warnings += [Finding("partly-used", f"{text}{', '.join(unserved)}."), *missed]
@@ -176,7 +174,7 @@ def _alone(log: Log, target: Target | None) -> _Found:
             continue
         found.taken.append(entry)
         found.warnings += cautions.architecture(entry, log, place)
-        found.warnings += layouts.slip(log.workload(group))
+        found.warnings += workloads.layout_slip(log.workload(group))
         if name not in log.builtin:
             found.warnings.append(cautions.unknown(group))
             continue

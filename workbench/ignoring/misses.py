@@ -1,13 +1,11 @@
 """Why no record was found: every way in which the nearest records miss what is looked up."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench import wording
-from workbench.ignoring import layouts, verdict, workloads
+from workbench.ignoring import verdict, workloads
 from workbench.ignoring.contents import Group, Log
 from workbench.ignoring.places import NO_MODEL, Place
 from workbench.ignoring.question import Need
@@ -49,7 +47,7 @@ def _distance(
 def _nearest(log: Log, need: Need) -> list[_Pair]:
     """All the groups that are of this very op, or else the one that is most like it."""
     wanted = [(task, Workload.of(task.name, task.args, log.parameters)) for task in need.tasks]
-    wanted = [(task, layouts.as_meant(workload)) for task, workload in wanted]
+    wanted = [(task, workloads.as_meant(workload)) for task, workload in wanted]
     pairs = []
     for group in log.groups:
         logged = log.meant(group)
@@ -79,7 +77,7 @@ def of_need(log: Log, need: Need) -> Iterator[Finding]:
         yield from _layout(pair)
         yield from _workload(pair)
         if pair.task.args != pair.logged.args:
-            yield from layouts.slip(
+            yield from workloads.layout_slip(
                 Workload.of(pair.task.name, pair.task.args, log.parameters), "task"
             )
 
@@ -99,7 +97,7 @@ def of_groups(log: Log, groups: Sequence[Group], place: Place | None) -> Iterato
             task = f'{log.workload(one)} on "{one.subject.target}"'
             yield _failed([one], f"Every record of {task} failed")
     for one in groups:
-        yield from layouts.slip(log.workload(one))
+        yield from workloads.layout_slip(log.workload(one))
         if place and not (its := log.places[one.subject.target]).serves(place):
             yield _target(its, place)
 

@@ -1,13 +1,11 @@
 """What a build would ask of a log, from whatever the user names it by."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
 from workbench import ops, wording
-from workbench.backends.autotvm import extraction, offers
+from workbench.backends.autotvm import extraction
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.errors import InputError
 from workbench.ignoring.verdict import Finding
@@ -59,10 +57,6 @@ def of(op: Any, target: object) -> Question:
     raise InputError("op", f"needs an op, a task or a model, not {wording.quoted(op)}")
 
 
-def _tasks(op: ops.Op, target: Target) -> tuple[Task, ...]:
-    return tuple(one.task for one in offers.of(op, target) if one.task)
-
-
 def _of_op(op: ops.Op, given: object) -> Question:
     target = fit.target_for(op, given)
     found, label = extraction.implementations(op, target), f"{op} on {target.label}"
@@ -74,7 +68,8 @@ def _of_op(op: ops.Op, given: object) -> Question:
 
 def _of_task(task: Task, given: object) -> Question:
     target = task.target if given is None else target_resolver.resolve(given)
-    rivals = _tasks(task.op, target) if task.op and task.layer is None else ()
+    offered = extraction.offers(task.op, target) if task.op and task.layer is None else ()
+    rivals = tuple(one.task for one in offered if one.task)
     return Question(f"{task.label} on {target.label}", (Need(task.label, target, (task,), rivals),))
 
 
