@@ -10,12 +10,11 @@ from workbench import notices, wording
 from workbench.engine import pytorch
 from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError, UnavailableError
-from workbench.exporting import choice, destination, library, models, programs, readme, torch_files
+from workbench.exporting import choice, destination, library, models, programs, readme
 from workbench.models.sources import Scratch
 from workbench.runs import Run
+from workbench.runs.reader import PathLike
 from workbench.targets import Target, host
-
-PathLike = str | os.PathLike[str]
 
 
 class Export(NamedTuple):
@@ -99,7 +98,7 @@ def to_torch(run: Run) -> Callable[..., Any]:
         raise UnavailableError("This needs PyTorch. Run: pip install torch")
     chosen = None if run.model else choice.of(run)
     task = chosen.trial.task if chosen else run.tasks[0]
-    problem = torch_files.obstacle("graph" if task.engine == RELAY else "machine", task.target)
+    problem = programs.torch_obstacle("graph" if task.engine == RELAY else "machine", task.target)
     if not task.is_generated:
         problem = "its kernel is your own CUDA; export it, and load that with PyTorch's own tools"
     if problem := problem or _unfit_here(task.target):
@@ -113,7 +112,7 @@ def to_torch(run: Run) -> Callable[..., Any]:
         built, threads, unchecked = made.library, made.threads, made.unchecked
     if unchecked:
         notices.notify(f"This function is not checked. {unchecked}")
-    _write_texts(torch_files.texts(built, task.target, threads), Path(folder.path))
+    _write_texts(programs.torch_texts(built, task.target, threads), Path(folder.path))
     if task.target.kind == "cuda":
         workbench.enable_cuda()  # Or the folder's copy of the bridge would be a second one.
     from workbench.engine.relay import torch_module

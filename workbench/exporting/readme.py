@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from workbench import wording
-from workbench.exporting import torch_files
+from workbench.exporting import programs
 from workbench.exporting.choice import Choice
 from workbench.exporting.library import Call, Library
 from workbench.exporting.models import Made
@@ -77,7 +77,7 @@ def of_model(run: Run, made: Made) -> str:
 
 
 def _torch(library: Library, target: Target) -> str:
-    if torch_files.obstacle(library.form, target):
+    if programs.torch_obstacle(library.form, target):
         return ""
     inputs = ", ".join(one.word for one in library.arguments if one.role == "input")
     weights = " and `weights.params`" * bool(library.constants)
