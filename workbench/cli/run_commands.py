@@ -144,7 +144,7 @@ def _finish(run: Run, options: argparse.Namespace) -> int:
     checking = (
         "the model; interrupt again to skip that"
         if run.model
-        else f"the fastest kernel against {summary.reference(run)}"
+        else f"the fastest kernel against {run.tasks[0].checked_against}"
     )
     _see_out(run, f"Stopped. Checking {checking}.")
     if options.json:

@@ -54,11 +54,6 @@ def method(run: Run) -> str:
     return named.get(run.tuner, f"{run.tuner} tuner") + narrowed
 
 
-def reference(run: Run) -> str:
-    """What its results are checked against."""
-    return run.tasks[0].checked_against
-
-
 def fraction_done(run: Run) -> float:
     if run.state == "finished" or (run.source and not run.is_recording and not run.running):
         return 1.0
@@ -138,7 +133,7 @@ def headline(run: Run) -> list[str]:
     if trial is None:
         return _survey_headline(run) if run.is_survey and run.trials else []
     if trial.verified:
-        title, verdict = "best", f"✓ matches {reference(run)}"
+        title, verdict = "best", f"✓ matches {run.tasks[0].checked_against}"
     elif history.uncheckable:
         title, verdict = "fastest", f"not checked: {history.uncheckable}"
     elif run.state in ("running", "checking"):

@@ -36,7 +36,7 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
 
 
 def checking_activity(run: Run) -> str:
-    return f"Checking the fastest kernel against {summary.reference(run)}"
+    return f"Checking the fastest kernel against {run.tasks[0].checked_against}"
 
 
 def trial_by_hand(run: Run, task: Task, config: Config, outcome: Outcome) -> events.Event:
