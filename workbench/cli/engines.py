@@ -1,13 +1,14 @@
 """`engine`: which Python each engine runs in, and installing the one that needs its own."""
 
 import argparse
+import contextlib
 import platform
 import sys
 from typing import Any
 
 from workbench import folders, notices
 from workbench.cli import output
-from workbench.engine import installer, interpreters, launcher, pins, progress_line
+from workbench.engine import installer, interpreters, launcher, pins
 from workbench.engine.interpreters import ENGINES
 from workbench.errors import UnavailableError
 from workbench.ops import user_code
@@ -90,8 +91,8 @@ def install(options: argparse.Namespace) -> int:
 
 def remove(options: argparse.Namespace) -> int:
     """Delete the relax engine's environment. A Python of your own is never touched."""
-    with progress_line.shown() as show:
-        removed = installer.remove(options.name, lambda: show("Waiting for an install", None))
+    with contextlib.closing(installer.ProgressLine()) as line:
+        removed = installer.remove(options.name, lambda: line.show("Waiting for an install", None))
     _note_own(options.name)
     lines = [f"Removed {one}" for one in removed] or [f"{options.name} is not installed."]
     return _finish(options, "\n".join(lines), removed=[*map(str, removed)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench import ops
 from workbench.comparing.entries import Entry
-from workbench.comparing.form import Form
+from workbench.comparing.record import Form
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError, UnavailableError, WorkbenchError

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench import wording
 from workbench.comparing import curves
-from workbench.comparing.form import Form
-from workbench.comparing.record import Record
+from workbench.comparing.record import Form, Record
 from workbench.kernels.stages import Stage
 from workbench.runs import failures
 from workbench.runs.history import CLEAR_WIN

@@ -10,8 +10,7 @@ from typing import Any
 from workbench import upward, wording
 from workbench.comparing import answers, entries, storage
 from workbench.comparing.contest import Contest
-from workbench.comparing.form import Form, Text
-from workbench.comparing.record import Record
+from workbench.comparing.record import Form, Record, Text
 from workbench.errors import InputError, UnavailableError
 from workbench.kernels.diff import changes
 from workbench.ops import Op, functions

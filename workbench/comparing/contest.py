@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from workbench.backends import own
 from workbench.comparing import agreement, storage
 from workbench.comparing.entries import Entry
-from workbench.comparing.form import Form, Text
-from workbench.comparing.record import Record
+from workbench.comparing.record import Form, Record, Text
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
 from workbench.errors import InputError, StorageError, WorkbenchError

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import folders
-from workbench.comparing.form import Form, Text
-from workbench.comparing.record import Record
+from workbench.comparing.record import Form, Record, Text
 from workbench.errors import DamageError, InputError
 from workbench.kernels.kernel import LANGUAGES
 from workbench.kernels.stages import Stage

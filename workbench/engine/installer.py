@@ -18,10 +18,8 @@ from importlib import metadata
 from pathlib import Path
 
 from workbench import folders, wording
-from workbench.engine import client, guard, interpreters, launcher, pins, progress_line
+from workbench.engine import client, guard, interpreters, launcher, pins
 from workbench.engine.interpreters import PROVEN, RELAX
-from workbench.engine.pins import DISK_BYTES as DISK_BYTES
-from workbench.engine.pins import DOWNLOAD_BYTES as DOWNLOAD_BYTES
 from workbench.errors import InputError, UnavailableError
 
 OnProgress = Callable[[str, float | None], None]
@@ -37,6 +35,7 @@ _PIP_INSTALL = (
 )
 # These would put the packages elsewhere, or let pip take another environment's for installed.
 _MISLEADING = ("PYTHONPATH", "PYTHONHOME", "PIP_ROOT", "PIP_PYTHON")
+_BAR = 20
 
 
 def _failure(cause: str) -> UnavailableError:
@@ -115,7 +114,8 @@ class _Install:
         (self.folder / PROVEN).touch()
 
     def _check_room(self) -> None:
-        free, needed = shutil.disk_usage(self.folder.parent).free, DOWNLOAD_BYTES + DISK_BYTES
+        free = shutil.disk_usage(self.folder.parent).free
+        needed = pins.DOWNLOAD_BYTES + pins.DISK_BYTES
         if free < needed:
             raise _failure(
                 f"it needs {wording.size(needed)} in {self.folder.parent}, which has "
@@ -217,17 +217,43 @@ def remove(engine: str, on_wait: Callable[[], None] = lambda: None) -> list[Path
     return found
 
 
+class ProgressLine:
+    """On standard error: redrawn on a terminal or in a notebook, and a line a stage in a log."""
+
+    def __init__(self) -> None:
+        self._redraws = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+        self._stage = self._drawn = ""
+
+    def show(self, text: str, share: float | None) -> None:
+        stage = text.partition(":")[0]
+        if share is not None and self._redraws:
+            bar = ("█" * round(share * _BAR)).ljust(_BAR, "░")
+            line = f"{bar} {share:4.0%}  {text}"[: shutil.get_terminal_size().columns - 1]
+            if line != self._drawn:
+                print(f"\r{line.ljust(len(self._drawn))}", end="", file=sys.stderr, flush=True)
+            self._drawn = line
+        elif stage != self._stage:
+            self.close()
+            print(text if share is None else f"{share:4.0%}  {stage}", file=sys.stderr, flush=True)
+        self._stage = stage
+
+    def close(self) -> None:
+        if self._drawn:
+            print(file=sys.stderr, flush=True)
+        self._drawn = ""
+
+
 def install_engine(engine: str = RELAX) -> Path:
     """Installs the relax engine, unless it is there, and returns its environment's folder.
 
     It downloads about 160 MB, and shows its progress on standard error.
     """
-    with progress_line.shown() as show:
+    with contextlib.closing(ProgressLine()) as line:
         try:
-            return install(engine, show)
+            return install(engine, line.show)
         except KeyboardInterrupt:
             if not interpreters.installed():
-                show(f"The install was interrupted. {RETRY}", None)
+                line.show(f"The install was interrupted. {RETRY}", None)
             raise
 
 

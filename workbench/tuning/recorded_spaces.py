@@ -8,8 +8,7 @@ from pathlib import Path
 import msgspec
 
 from workbench import wording
-from workbench.backends.recorded.table import FORMAT, MOST_CONFIGS, VERSION, Row, Table
-from workbench.backends.recorded.task import RecordedTask
+from workbench.backends.recorded.task import FORMAT, MOST_CONFIGS, VERSION, RecordedTask, Row, Table
 from workbench.engine.outcome import State
 from workbench.errors import EngineError, InputError, StorageError
 from workbench.logs import output_file

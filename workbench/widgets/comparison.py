@@ -7,8 +7,7 @@ from functools import partial
 from workbench import notebook
 from workbench.charts import convergence_figure, stages_picture
 from workbench.comparing import Comparison, answers
-from workbench.comparing.form import Form, Text
-from workbench.comparing.record import Record
+from workbench.comparing.record import Form, Record, Text
 from workbench.kernels import diff
 from workbench.kernels.kernel import LANGUAGES
 from workbench.markup import Html, join, table, tag

@@ -7,16 +7,16 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+from msgspec import Meta, Struct
 
 from workbench import upward, wording
 from workbench.backends.autotvm.backend import AutoTvm
-from workbench.backends.recorded.table import Table
 from workbench.engine import client
 from workbench.engine.messages import TaskSpec
-from workbench.engine.outcome import State
+from workbench.engine.outcome import Outcome, State, Timing
 from workbench.errors import DamageError, InputError
 from workbench.kernels import Kernel
 from workbench.space import Config
@@ -26,6 +26,7 @@ from workbench.space.space import MOST_COMBINATIONS, ListedSpace
 from workbench.targets.device import Device
 from workbench.tasks import Task
 from workbench.tasks.backend import Backend
+from workbench.tasks.stored import Count
 from workbench.templates.template import Template
 
 if TYPE_CHECKING:
@@ -33,6 +34,47 @@ if TYPE_CHECKING:
     from workbench.runs.trial import Trial
 
 _AS_ITS_ORIGIN = "name", "op", "target", "flop", "args", "moved_bytes"
+FORMAT, VERSION = "tvm-workbench-space", 1
+MOST_CONFIGS = 100_000
+
+_Seconds = Annotated[float, Meta(ge=0, le=1e11)]
+
+
+class Row(Struct, frozen=True, array_like=True):
+    index: Count  # Among all combinations of the choices that were kept.
+    state: State
+    seconds: _Seconds  # 0 for a failure.
+    cost: _Seconds
+    reason: Count | None  # A place in the table's `reasons`.
+    figures: list[Count | None]  # In the order of the table's.
+
+
+class Table(Struct, frozen=True):
+    """A recorded space as it is stored. docs/reference/runs.md has the format."""
+
+    name: str
+    device: str
+    timer: str
+    recorded: _Seconds  # Unix time.
+    versions: dict[str, str]
+    task: dict[str, Any]  # As a run stores it.
+    places: list[list[Count]]  # Of the choices that were kept, for each of its knobs.
+    figures: list[str]
+    reasons: list[str]
+    untuned: Row | None
+    rows: Annotated[list[Row], Meta(min_length=1, max_length=MOST_CONFIGS)]
+
+    @property
+    def label(self) -> str:
+        """Stands wherever a device's name does, so that no time passes for a fresh one."""
+        return f"{self.device} (recorded)"
+
+    def outcome(self, row: Row) -> Outcome:
+        timing = Timing((row.seconds,), self.timer, "kernel", self.label) if row.seconds else None
+        reason = None if row.reason is None else self.reasons[row.reason]
+        known = zip(self.figures, row.figures, strict=True)
+        figures = {name: value for name, value in known if value is not None}
+        return Outcome(row.state, reason, timing, row.cost, figures=figures)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
