@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tvm
 from tvm import s_tir, tirx
+from tvm.s_tir import transform
 
 _BOUND = {"blockIdx": "block", "vthread": "virtual thread", "threadIdx": "thread"}
 _MARKED = {tirx.ForKind.PARALLEL: "parallel", tirx.ForKind.VECTORIZED: "vector"}
@@ -73,3 +74,14 @@ def role(loop: tirx.For) -> str | None:
     if loop.thread_binding is not None:
         return _BOUND.get(str(loop.thread_binding.thread_tag).partition(".")[0])
     return _MARKED.get(loop.kind)
+
+
+def sizing_passes() -> list[Any]:
+    """The few that cut each buffer down to what its place needs."""
+    return [
+        transform.LowerInitBlock(),
+        transform.PlanAndUpdateBufferAllocationLocation(),
+        transform.ConvertBlocksToOpaque(),
+        transform.CompactBufferAllocation(),
+        transform.LowerMatchBuffer(),
+    ]

@@ -28,10 +28,10 @@ def of_main(main: relax.Function) -> Written:
         tensors.append(LibraryTensor(name, shape, dtype, role, len(tensors), value))
         return places[tensor]
 
-    def place(value: Any) -> int:
-        if value not in places:
-            return add(value, "constant", "constant", _bytes_of(value))
-        return places[value]
+    def place(tensor: Any) -> int:
+        if tensor not in places:
+            return add(tensor, "constant", "constant", tensor.value.numpy().tobytes())
+        return places[tensor]
 
     for parameter in main.params:
         add(parameter, "input", str(parameter.name))
@@ -50,10 +50,6 @@ def of_main(main: relax.Function) -> Written:
     last = tensors[place(main.body.body)]
     last.name = last.role = "output"
     return {"tensors": tensors, "calls": calls}
-
-
-def _bytes_of(constant: Any) -> bytes:
-    return bytes(constant.value.numpy().tobytes())
 
 
 def _viewed(value: Any) -> Any:

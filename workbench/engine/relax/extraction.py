@@ -35,7 +35,7 @@ def extract(op: Packed, target: str) -> Extracted:
     """The heaviest task. Any others rearrange data, and are left as TVM builds them untuned."""
     whole, machine = ops.unpack(op), tvm_targets.target_of(target)
     with worker.work_limit(_SECONDS):
-        if not (found := modules.tasks_of(whole, machine)):
+        if not (found := modules.tasks_in(modules.with_constant_weights(whole), machine)):
             raise InputError("op", f"Relax gives MetaSchedule nothing to schedule for {whole}")
         task = max(found, key=lambda one: analysis.estimate_tir_flops(one.dispatched[0]))
         function, chosen = task.dispatched[0], rules.for_op(whole, machine)

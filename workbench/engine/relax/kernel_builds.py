@@ -70,10 +70,8 @@ def database_of(task: TaskSpec, config: Config | None) -> ms.Database:
     """One that holds this config alone, or with no config nothing."""
     database, context = ms.database.MemoryDatabase(), traces.context_of(task)
     if config is not None:
-        trace, workload = (
-            traces.completed(task, config).trace,
-            database.commit_workload(context.mod),
-        )
+        trace = traces.completed(task, config).trace
+        workload = database.commit_workload(context.mod)
         tensors = ms.arg_info.ArgInfo.from_entry_func(context.mod, True)
         database.commit_tuning_record(
             ms.database.TuningRecord(trace, workload, [1.0], context.target, tensors)
@@ -94,18 +92,13 @@ def compile_module(
         return ms.relax_integration.compile_relax(database, module, target, None), made
 
 
-def compile_op(task: TaskSpec, config: Config | None, op: ops.Op) -> Any:
-    """The executable, whose `main` takes the op's first input."""
-    return compile_module(task, config, modules.with_constant_weights(op))[0]
-
-
 def build_op(
     task: TaskSpec, config: Config | None, op: Packed | None, folder: str, seconds: float
 ) -> Built | Outcome:
     assert op is not None
     try:
         with worker.work_limit(seconds):
-            built = compile_op(task, config, ops.unpack(op))
+            built, _ = compile_module(task, config, modules.with_constant_weights(ops.unpack(op)))
         return Built(libraries=[export(built, Path(folder, "op"))])
     except Exception as error:
         return build_failure(error)

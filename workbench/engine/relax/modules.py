@@ -53,14 +53,11 @@ def _check_output(op: ops.Op, made: Any) -> None:
         raise InputError("op", f"in_relax of {op.name} gives {given}, and it declares {declared}")
 
 
-def constants(op: ops.Op) -> dict[str, tvm.runtime.Tensor]:
-    """The values that a check gives every input but the first."""
-    values = list(zip(op.inputs, comparison.sample_inputs(op), strict=True))
-    return {name: tvm.runtime.tensor(value) for name, value in values[1:]}
-
-
 def with_constant_weights(op: ops.Op) -> tvm.IRModule:
-    return relax.transform.BindParams("main", constants(op))(module_of(op))
+    """With the values that a check gives every input but the first, which `main` still takes."""
+    values = list(zip(op.inputs, comparison.sample_inputs(op), strict=True))
+    constants = {name: tvm.runtime.tensor(value) for name, value in values[1:]}
+    return relax.transform.BindParams("main", constants)(module_of(op))
 
 
 def with_weights_as_inputs(op: ops.Op) -> tvm.IRModule:
@@ -89,7 +86,7 @@ def function_called(value: Any) -> tvm.ir.GlobalVar | None:
     return value.args[0] if is_call else None
 
 
-def fused(module: tvm.IRModule, target: tvm.target.Target) -> tvm.IRModule:
+def tasks_in(module: tvm.IRModule, target: tvm.target.Target) -> list[ms.ExtractedTask]:
     """After the very passes that `compile_relax` runs before it looks in a database."""
     passes = relax.transform
     prepare = [
@@ -100,12 +97,5 @@ def fused(module: tvm.IRModule, target: tvm.target.Target) -> tvm.IRModule:
         passes.FuseTIR(),
     ]
     with target, tvm.transform.PassContext(opt_level=3):
-        return tvm.transform.Sequential(prepare)(module)
-
-
-def tasks_in(module: tvm.IRModule, target: tvm.target.Target) -> list[ms.ExtractedTask]:
-    return list(ms.relax_integration.extract_tasks(fused(module, target), target))
-
-
-def tasks_of(op: ops.Op, target: tvm.target.Target) -> list[ms.ExtractedTask]:
-    return tasks_in(with_constant_weights(op), target)
+        fused = tvm.transform.Sequential(prepare)(module)
+    return list(ms.relax_integration.extract_tasks(fused, target))

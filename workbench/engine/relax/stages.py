@@ -97,14 +97,8 @@ def _through_inlined(before: _Reads, after: _Reads, inlined: set[str]) -> _Reads
 
 def _tiles(module: tvm.IRModule) -> dict[str, int]:
     """Each intermediate's bytes, once TVM has cut it down to what its place needs."""
-    for step in (
-        transform.LowerInitBlock(),
-        transform.PlanAndUpdateBufferAllocationLocation(),
-        transform.ConvertBlocksToOpaque(),
-        transform.CompactBufferAllocation(),
-        transform.LowerMatchBuffer(),
-        transform.InjectSoftwarePipeline(),  # It keeps several tiles at once.
-    ):
+    # A pipeline keeps several tiles at once.
+    for step in (*blocks.sizing_passes(), transform.InjectSoftwarePipeline()):
         module = step(module)
     found = {}
     for placed in blocks.every(blocks.function_of(module).body):

@@ -14,7 +14,10 @@ CUDA = 13  # What the wheel's CUDA runtime is linked against.
 
 
 def import_tvm() -> None:
-    _offer_cuda_runtime()
+    # TVM looks for it only where the system's loader does, and then does without CUDA in silence.
+    if runtime := cuda_runtime():
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(runtime, ctypes.RTLD_GLOBAL)
     import tvm
 
     if not hasattr(tvm, "s_tir"):
@@ -24,13 +27,6 @@ def import_tvm() -> None:
     # MetaSchedule imports this wherever it starts, for 20 s, to define every device's intrinsics.
     tvm.s_tir.tensor_intrin = sys.modules[INTRINSICS] = empty = ModuleType(INTRINSICS)
     empty.__path__ = [str(Path(tvm.s_tir.__file__).with_name("tensor_intrin"))]
-
-
-def _offer_cuda_runtime() -> None:
-    """TVM looks only where the system's loader does, and then does without CUDA in silence."""
-    if runtime := cuda_runtime():
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(runtime, ctypes.RTLD_GLOBAL)
 
 
 def cuda_runtime() -> str | None:

@@ -9,7 +9,7 @@ from tvm.s_tir import analysis, transform
 from workbench.engine import valid_configs
 from workbench.engine.interpreters import RELAX
 from workbench.engine.messages import TaskSpec
-from workbench.engine.relax import traces
+from workbench.engine.relax import blocks, traces
 from workbench.space import Config, Knob
 from workbench.space.trace_space import TraceSpace
 from workbench.targets import limits
@@ -40,14 +40,6 @@ def _excess(task: TaskSpec, space: TraceSpace, config: Config) -> float | None:
 
 
 def _shared_bytes(function: tvm.IRModule) -> int:
-    """From the few passes that give buffers their sizes."""
-    sizing = [
-        transform.LowerInitBlock(),
-        transform.PlanAndUpdateBufferAllocationLocation(),
-        transform.ConvertBlocksToOpaque(),
-        transform.CompactBufferAllocation(),
-        transform.LowerMatchBuffer(),
-        transform.LowerOpaqueBlock(),
-    ]
+    sizing = [*blocks.sizing_passes(), transform.LowerOpaqueBlock()]
     sized = tvm.transform.Sequential(sizing)(function)
     return int(analysis.calculate_allocated_bytes(sized)["main"].get("shared", 0))
