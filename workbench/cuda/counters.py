@@ -117,14 +117,7 @@ def program() -> str:
 def read(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> list[Reading]:
     """For each launch that the command makes. The card's clocks are left as they are."""
     ncu, metrics = program(), [one for parts in SOURCES.values() for one in parts]
-    asked = [
-        "--clock-control",
-        "none",
-        "--section",
-        "SourceCounters",
-        "--metrics",
-        ",".join(metrics),
-    ]
+    asked = "--clock-control", "none", "--section", "SourceCounters", "--metrics"
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.ncu-rep")
 
@@ -139,14 +132,13 @@ def read(command: Sequence[str], environment: Mapping[str, str], seconds: float)
             if "ERR_NVGPUCTRPERM" in done.stdout:
                 raise UnavailableError(_REFUSED)
             if done.returncode or not report.exists():
-                errors = [line for line in done.stdout.splitlines() if "==ERROR==" in line]
-                said = [*done.stderr.splitlines()[-1:], *errors[:2]] or done.stdout.splitlines()[
-                    -1:
-                ]
+                lines = done.stdout.splitlines()
+                errors = [line for line in lines if "==ERROR==" in line]
+                said = [*done.stderr.splitlines()[-1:], *errors[:2]] or lines[-1:]
                 raise EngineError(f"ncu read no counters. {' '.join(said)}")
             return done.stdout
 
-        run(*asked, "--export", report, *command)
+        run(*asked, ",".join(metrics), "--export", report, *command)
         printing = "--import", report, "--csv", "--print-units", "base", "--page"
         return parse(run(*printing, "raw"), run(*printing, "source", "--print-source", "sass"))
 

@@ -5,7 +5,7 @@ import socket
 from typing import NamedTuple
 
 from workbench import wording
-from workbench.errors import InputError
+from workbench.errors import InputError, UnavailableError
 
 TRACKER_PORT, SERVER_PORT = 9190, 9090  # TVM's own defaults.
 
@@ -41,6 +41,16 @@ class Address(NamedTuple):
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return self.host.lower() == "localhost"
+
+    def connect(self, what: str, command: str, patience: float) -> socket.socket:
+        """To a "tracker" or a "server", which that `command` of ours starts."""
+        try:
+            return socket.create_connection(self, patience)
+        except (OSError, UnicodeError) as error:
+            raise UnavailableError(
+                f"Cannot reach the {what} at {self}: {why_unreachable(error)}. Check the address "
+                f"and any SSH tunnel; `tvm-workbench {command}` starts one."
+            ) from None
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -1,11 +1,10 @@
 """Finds out whether an RPC server is there, without taking its device."""
 
 import contextlib
-import socket
 import struct
 
 from workbench.errors import UnavailableError
-from workbench.rpc.address import Address, why_unreachable
+from workbench.rpc.address import Address
 from workbench.rpc.tracker import PATIENCE
 
 _MAGIC = 0xFF271
@@ -14,13 +13,7 @@ _NO_SUCH_KEY = b"client:is-anyone-there"
 
 def knock(address: Address) -> None:
     """A server refuses the key at once, or says nothing while it is busy."""
-    try:
-        connection = socket.create_connection(address, PATIENCE)
-    except (OSError, UnicodeError) as error:
-        raise UnavailableError(
-            f"Cannot reach the server at {address}: {why_unreachable(error)}. Check the address "
-            "and any SSH tunnel; `tvm-workbench serve` starts one."
-        ) from None
+    connection = address.connect("server", "serve", PATIENCE)
     with connection, contextlib.suppress(ConnectionError):
         connection.settimeout(1)
         connection.sendall(struct.pack("<ii", _MAGIC, len(_NO_SUCH_KEY)) + _NO_SUCH_KEY)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench import markup, wording
 from workbench.errors import InputError, UnavailableError
-from workbench.rpc.address import Address, why_unreachable
+from workbench.rpc.address import Address
 
 PATIENCE = 3.0
 
@@ -48,13 +48,7 @@ class Connection:
 
     def __init__(self, address: Address, patience: float = PATIENCE) -> None:
         self._address = address
-        try:
-            self._socket = socket.create_connection(address, patience)
-        except (OSError, UnicodeError) as error:
-            raise UnavailableError(
-                f"Cannot reach the tracker at {address}: {why_unreachable(error)}. Check the "
-                "address and any SSH tunnel; `tvm-workbench tracker` starts one."
-            ) from None
+        self._socket = address.connect("tracker", "tracker", patience)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             self._socket.sendall(_MAGIC)

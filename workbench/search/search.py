@@ -79,10 +79,6 @@ class Search:
     def exhausted(self) -> bool:
         return len(self._asked) >= self._size or self._fruitless > _MOST_FRUITLESS
 
-    @property
-    def best_seconds(self) -> float:
-        return self._times.best
-
     def ask(self) -> int:
         """The index of a config that was not asked for before."""
         index = self._take(self._first)

@@ -1,5 +1,6 @@
 """Adds to trials what takes too long to find out while tuning: accesses and counters."""
 
+import contextlib
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
@@ -57,11 +58,10 @@ def counters_of(kernel: Kernel, reading: counters.Reading, device: str) -> Count
     code = kernel.listing("sass").functions[kernel.main_launch.name].code
     samples: Counter[tuple[int | None, str]] = Counter()
     for instruction, row in zip(code, reading.instructions, strict=False):
+        line = next(iter(instruction.lines), None)
         for name, count in row.items():
             if name and name.startswith("stall_") and "(" not in name:
-                samples[next(iter(instruction.lines), None), name[6:]] += int(
-                    counters.number(count)
-                )
+                samples[line, name[6:]] += int(counters.number(count))
     stalls = (
         Stall(line, counters.STALLS.get(reason, reason), round(count / samples.total(), 4))
         for (line, reason), count in samples.most_common(_MOST_STALLS)
@@ -84,9 +84,5 @@ def _keep(run: Run, event: events.Event) -> None:
     if run.is_recording or run.folder is None or run.source:
         run.apply(event)
         return
-    with run.job.adding:
-        writing = writer.reopen(run)
-        try:
-            writing.record(event)
-        finally:
-            writing.close()
+    with run.job.adding, contextlib.closing(writer.reopen(run)) as writing:
+        writing.record(event)
