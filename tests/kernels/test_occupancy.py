@@ -10,12 +10,11 @@ from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.cuda import cards, driver, nvrtc, toolkit
 from workbench.cuda.cards import Card, Driver
 from workbench.kernels.occupancy import occupancy, waves
-from workbench.kernels.roofline import roofline
 from workbench.runs import explanations
 from workbench.targets import Target
 from workbench.targets.architectures import ARCHITECTURES, architecture
 from workbench.targets.presets import PRESETS
-from workbench.targets.specs import spec_for
+from workbench.targets.specs import roofline, spec_for
 from workbench.tasks import target_resolver
 
 RESOURCES = ("threads", "registers", "shared memory", "blocks")

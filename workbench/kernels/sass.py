@@ -13,7 +13,7 @@ from workbench.kernels import outline
 
 # The analysis of data flow takes a third of nvdisasm's time, and only adds remarks to jumps.
 _OPTIONS = "--print-code", "--print-line-info-inline", "--no-dataflow"
-_INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(?:@(!?\w+) )?([\w.]+) ?(.*?) ?;")
+_INSTRUCTION = re.compile(r"\s+/\*[0-9a-f]{4,}\*/\s+(?:@(!?\w+) )?([\w.]+) ?(.*?) ?;")
 _REMARK = re.compile(r'\s*\(\*".*"\*\)')
 _ORIGIN = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
 _PTX_ORIGIN = re.compile(r"\s*\.loc\s+(\d+) (\d+) (\d+)(?:.*inlined_at (\d+) (\d+) (\d+))?")
@@ -21,7 +21,6 @@ _PTX_INSTRUCTION = re.compile(r"\s*\{?\s*[@a-z]")
 
 
 class Instruction(NamedTuple):
-    address: int
     guard: str | None  # The predicate that it runs under, such as "!P0".
     opcode: str
     modifiers: tuple[str, ...]
@@ -88,10 +87,10 @@ def parse(printed: str) -> Listing:
             lines, is_naming = (lines if is_naming else ()) + ours, True
             continue
         if found := _INSTRUCTION.match(_REMARK.sub("", row) if "(*" in row else row):
-            opcode, *modifiers = found[3].split(".")
-            operands = tuple(filter(None, found[4].replace(".reuse", "").split(", ")))
-            what = found[2], opcode, tuple(modifiers), operands
-            function.code.append(Instruction(int(found[1], 16), *what, lines, len(rows)))
+            opcode, *modifiers = found[2].split(".")
+            operands = tuple(filter(None, found[3].replace(".reuse", "").split(", ")))
+            what = found[1], opcode, tuple(modifiers), operands
+            function.code.append(Instruction(*what, lines, len(rows)))
         elif row.startswith(".text."):
             function = functions[row[6:-1]] = Function([], {})
             lines = ()

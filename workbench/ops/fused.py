@@ -117,6 +117,11 @@ class Attention(Fused):
         return self.query[1] // self.key[1]
 
     @property
+    def rows(self) -> int:
+        """The queries that read one key head."""
+        return self.group * self.query[2]
+
+    @property
     def mask_shape(self) -> Shape:
         batch, heads, queries, _ = self.query
         between = {"keys": (1, 1), "pairs": (1, queries)}.get(self.mask, (heads, queries))
@@ -140,7 +145,7 @@ class Attention(Fused):
 
     @property
     def _streams(self) -> bool:
-        return not self.causal and self.group * self.query[2] <= _FEW_QUERIES
+        return not self.causal and self.rows <= _FEW_QUERIES
 
     @property
     def sizes(self) -> dict[str, int]:

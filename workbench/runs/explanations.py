@@ -6,10 +6,9 @@ from typing import NamedTuple
 from workbench import markup, wording
 from workbench.kernels import Kernel, Launch, assembly
 from workbench.kernels.occupancy import waves
-from workbench.kernels.roofline import Roofline, roofline
 from workbench.runs.trial import Trial
 from workbench.targets.architectures import WARP
-from workbench.targets.specs import Spec, spec_for
+from workbench.targets.specs import Roofline, Spec, roofline, spec_for
 from workbench.tasks import Task
 from workbench.templates import anatomy
 from workbench.templates.plan import Plan

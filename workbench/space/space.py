@@ -20,10 +20,6 @@ MOST_LISTED = 200_000
 MOST_COMBINATIONS = 2_000_000  # For a space that holds some of them: tuners keep a flag for each.
 
 
-def _as_typed(value: Any) -> str:
-    return wording.quoted(list(value) if isinstance(value, tuple) else value)
-
-
 def broken_rule(knob: Knob, value: Any) -> str | None:
     """Why `value` is no split of the knob's loop, where there is more to say than its choices."""
     if knob.kind != "split" or knob.extent is None:
@@ -115,7 +111,8 @@ class Space:
             if value == choice or (knob.kind == "split" and value == knob.factors(choice)):
                 return place
         why = broken_rule(knob, value) or f"it takes {knob.preview(6)}"
-        raise InputError("config", f"{knob.name} cannot be {_as_typed(value)}; {why}")
+        typed = wording.quoted(list(value) if isinstance(value, tuple) else value)
+        raise InputError("config", f"{knob.name} cannot be {typed}; {why}")
 
     def closest(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
         """The config most like these values. TVM's untuned ones need not lie in the space."""

@@ -41,7 +41,12 @@ def local_devices(target: Target, gpus: Sequence[int] | None = None) -> list[Dev
         raise UnavailableError(
             f"The workbench cannot run {target.kind} kernels. {_instead(target)}"
         )
-    _check_processor(target)
+    _check_machine(target)
+    if missing := host.lacking(target.features):
+        raise UnavailableError(
+            f"This target uses {', '.join(missing)}, which this processor lacks. "
+            + _instead(target)
+        )
     return [Device("cpu", 0, host.device_name(), host.memory_bytes())]
 
 
@@ -72,15 +77,6 @@ def _check_machine(target: Target) -> None:
         here = f"{platform.machine()} {platform.system()}"
         raise UnavailableError(
             f"This target is for {target.triple}, and this machine is {here}. {_instead(target)}"
-        )
-
-
-def _check_processor(target: Target) -> None:
-    _check_machine(target)
-    if missing := host.lacking(target.features):
-        raise UnavailableError(
-            f"This target uses {', '.join(missing)}, which this processor lacks. "
-            + _instead(target)
         )
 
 

@@ -21,7 +21,6 @@ REMEDY = (
 class OpenCLDevice:
     ordinal: int  # As in `tvm.opencl(ordinal)`.
     name: str
-    platform: str
     is_cpu: bool
     has_float16: bool
     memory_bytes: int
@@ -54,10 +53,6 @@ def installed() -> list[OpenCLDevice]:
     ]
 
 
-def problem() -> str | None:
-    """Why there is none."""
-    return _answer().get("problem")
-
-
 def missing(why: str | None = None) -> str:
-    return f"Running OpenCL kernels needs an OpenCL device, and {why or problem()}. {REMEDY}"
+    why = why or _answer().get("problem")
+    return f"Running OpenCL kernels needs an OpenCL device, and {why}. {REMEDY}"

@@ -8,7 +8,6 @@ LIBRARY = "libOpenCL.so.1"
 NO_LIBRARY = f"{LIBRARY} was not found"
 
 _CPU, _GPU = 2, 4
-_PLATFORM_NAME = 0x0902
 _NAME, _VERSION, _EXTENSIONS = 0x102B, 0x102F, 0x1030
 _GLOBAL_MEMORY, _LOCAL_MEMORY = 0x101F, 0x1023
 _WORK_GROUP = 0x1004
@@ -35,7 +34,6 @@ def _devices(cl: ctypes.CDLL, kind: int) -> list[dict[str, Any]]:
     return [
         {
             "name": _text(ask, device, _NAME),
-            "platform": _text(cl.clGetPlatformInfo, platform, _PLATFORM_NAME),
             "is_cpu": kind == _CPU,
             "has_float16": "cl_khr_fp16" in _text(ask, device, _EXTENSIONS),
             "memory_bytes": _info(ask, device, _GLOBAL_MEMORY, ctypes.c_uint64()).value,

@@ -1,8 +1,9 @@
-"""What a whole CUDA card can do at best: its SMs, its memory bandwidth and its peak rates."""
+"""What a whole CUDA card can do at best: its SMs, its bandwidth, its peak rates, its roofline."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from workbench.cuda import cards, toolkit
 from workbench.targets.architectures import architecture
@@ -94,3 +95,41 @@ def _tensor_peaks(preset: Preset) -> _Peaks:
         # A product at float32's accuracy takes three of TF32.
         rates |= {"bfloat16": widened, "tf32": widened / 2, "float32": widened / 6}
     return {(dtype, True): rate * 1e12 for dtype, rate in rates.items() if rate}
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """The fastest that an op could run, given its arithmetic and the bytes it must move."""
+
+    peak: float  # Operations a second.
+    bytes_per_second: float
+    intensity: float  # Operations for each byte moved.
+
+    @property
+    def ridge(self) -> float:
+        """The intensity from which memory keeps up with the arithmetic."""
+        return self.peak / self.bytes_per_second
+
+    @property
+    def ceiling(self) -> float:
+        """The operations a second that can be reached at this intensity."""
+        return min(self.peak, self.intensity * self.bytes_per_second)
+
+    @property
+    def bound(self) -> Literal["memory", "compute"]:
+        return "memory" if self.intensity < self.ridge else "compute"
+
+
+def roofline(
+    spec: Spec,
+    flop: float,
+    least_bytes: float,
+    dtype: str,
+    tensor_cores: bool,
+    sums: str | None = None,
+) -> Roofline | None:
+    """`least_bytes` counts each tensor once. None where the peak or the work is unknown."""
+    peak = spec.peak(dtype, tensor_cores, sums)
+    if peak is None or flop <= 0 or least_bytes <= 0:
+        return None
+    return Roofline(peak, spec.bytes_per_second, flop / least_bytes)

@@ -25,6 +25,12 @@ ALL: tuple[type[Template], ...] = (
     *(Fma, Mma, Wgmma, Packed),
     *(Rows, WgmmaAttention, MmaAttention, FmaAttention, VectorRows, VectorAttention),
 )
+_BY_KIND: dict[str, Callable[..., Product]] = {
+    "dense": Matrices,
+    "batch_matmul": Matrices,
+    "conv2d": Convolution,
+    "conv2d_transpose": TransposedConvolution,
+}
 
 
 class Offer(NamedTuple):
@@ -62,7 +68,9 @@ def _bound(offer: Offer, arguments: tuple[Any, ...], target: Target) -> Template
     make: Callable[..., Template] = offer.template
     if offer.kind in FUSED:
         return make(FUSED[offer.kind].of_workload(arguments), target)
-    return make(_product_of(offer.kind, arguments), target, offer.tf32)
+    # A workload has the two tensors, the product's own fields, and the result's type.
+    (_, data, dtype), (_, weight, _), *fields, _ = arguments
+    return make(_BY_KIND[offer.kind](dtype, data, weight, *fields), target, offer.tf32)
 
 
 def _offers() -> Iterator[Offer]:
@@ -85,17 +93,3 @@ def offers(kind: str, target: Target) -> list[Offer]:
 def of(name: str, arguments: Sequence[Any], target: Target) -> Template | None:
     """The template behind a task, or None if the task is not one of ours."""
     return OFFERS[name].bound(arguments, target) if name in OFFERS else None
-
-
-_BY_KIND: dict[str, Callable[..., Product]] = {
-    "dense": Matrices,
-    "batch_matmul": Matrices,
-    "conv2d": Convolution,
-    "conv2d_transpose": TransposedConvolution,
-}
-
-
-def _product_of(kind: str, arguments: Sequence[Any]) -> Product:
-    """From a workload's arguments: the two tensors, the product's own fields, the result's type."""
-    (_, data, dtype), (_, weight, _), *fields, _ = frozen(arguments)
-    return _BY_KIND[kind](dtype, data, weight, *fields)

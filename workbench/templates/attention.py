@@ -12,6 +12,7 @@ from workbench.targets import Target
 from workbench.targets.architectures import WARP
 from workbench.templates import source
 from workbench.templates.fused_cuda import Written
+from workbench.templates.mma import Mma
 from workbench.templates.products import ITEM_BYTES, ceil_div
 from workbench.templates.template import Values, option, up_to
 from workbench.templates.tiled import usual_multiprocessors
@@ -27,11 +28,6 @@ class FlashAttention(Written[Attention]):
     kinds = ("attention",)
     file = "attention.cu"
     most_warps = 8
-
-    @property
-    def rows(self) -> int:
-        """The queries that read one key head."""
-        return self.op.group * self.op.query[2]
 
     @property
     def _split(self) -> Knob:
@@ -56,7 +52,7 @@ class FlashAttention(Written[Attention]):
         return int(config["block_q"] // self._warp_q(config) * WARP)
 
     def _tiles(self, config: Values) -> int:
-        return math.prod(self.op.key[:2]) * ceil_div(self.rows, config["block_q"])
+        return math.prod(self.op.key[:2]) * ceil_div(self.op.rows, config["block_q"])
 
     def scratch(self, config: Values) -> int:
         *lines, depth = self.op.query
@@ -153,13 +149,12 @@ class MmaAttention(TensorCoreAttention):
     def unmet(cls, dtype: str, target: Target) -> str | None:
         if dtype == "float32":
             return "needs float16 or bfloat16"
-        is_new = (target.capability or 0) >= 80
-        return None if is_new else f"needs sm_80 or later, not {target.arch}"
+        return Mma.unmet(dtype, target)
 
     @cached_property
     def knobs(self) -> tuple[Knob, ...]:
         return (
-            *_query_knobs(self.rows, (16, 32, 64, 128, 256), (16, 32)),
+            *_query_knobs(self.op.rows, (16, 32, 64, 128, 256), (16, 32)),
             option("block_k", up_to(self.op.sum_length, (16, 32, 64, 128)), "keys in one step"),
             self._stages,
             option("padding", (16, 0), "bytes after each row of a tile, against bank conflicts"),
@@ -193,7 +188,9 @@ class WgmmaAttention(TensorCoreAttention):
     @cached_property
     def knobs(self) -> tuple[Knob, ...]:
         return (
-            option("block_q", up_to(self.rows, (64, 128, 192, 256)), "queries that a block takes"),
+            option(
+                "block_q", up_to(self.op.rows, (64, 128, 192, 256)), "queries that a block takes"
+            ),
             option("block_k", up_to(self.op.sum_length, (32, 64, 96, 128)), "keys in one step"),
             self._stages,
             option(
@@ -237,7 +234,7 @@ class FmaAttention(FlashAttention):
     @cached_property
     def knobs(self) -> tuple[Knob, ...]:
         return (
-            *_query_knobs(self.rows, (1, 2, 4, 8, 16, 32, 64), (1, 2, 4, 8)),
+            *_query_knobs(self.op.rows, (1, 2, 4, 8, 16, 32, 64), (1, 2, 4, 8)),
             option("block_k", up_to(self.op.sum_length, (32, 64, 128)), "keys in one step"),
             option("padding", (4, 0), "floats after each row of a tile, against bank conflicts"),
             self._split,

@@ -12,15 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from workbench import wording
-from workbench.templates.products import (
-    Access,
-    Box,
-    Product,
-    Shape,
-    ceil_div,
-    plus,
-    times,
-)
+from workbench.templates.products import Access, Box, Product, Shape, ceil_div, plus, times
 
 
 @dataclass(frozen=True)

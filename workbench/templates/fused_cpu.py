@@ -63,18 +63,13 @@ class VectorAttention(FusedTemplate[Attention]):
     def vectors(self) -> Vectors:
         return _vectors(self.target)
 
-    @property
-    def rows(self) -> int:
-        """The queries that read one key head."""
-        return self.op.group * self.op.query[2]
-
     @cached_property
     def knobs(self) -> tuple[Knob, ...]:
         heights = 1, *(count * self.vectors.lanes for count in (1, 2, 3, 4))
         return (
             option(
                 "block_q",
-                up_to(self.rows, heights),
+                up_to(self.op.rows, heights),
                 "queries that share each pass over the keys; with 1, vectors lie along the depth",
             ),
             option(
@@ -99,4 +94,4 @@ class VectorAttention(FusedTemplate[Attention]):
         step = max(tile * wide / 2, (tile + wide) / 2, 4) + (tile + wide) / 8 + 2 * spills
         each = 1.5 / self.vectors.lanes if block_q == 1 else step / tile
         keys = ceil_div(self.op.sum_length, block_k) * (block_k + 4)
-        return float(ceil_div(self.rows, block_q) * keys * each) * _sharing(self.flop, config)
+        return float(ceil_div(self.op.rows, block_q) * keys * each) * _sharing(self.flop, config)

@@ -8,13 +8,12 @@ from typing import Any
 
 from workbench.space import Knob
 from workbench.targets import Target
-from workbench.targets.architectures import architecture
+from workbench.targets.architectures import REGISTERS, architecture
 from workbench.targets.presets import PRESETS
 from workbench.templates.plan import Plan
 from workbench.templates.products import ceil_div
 from workbench.templates.template import ProductTemplate, Values, option
 
-_REGISTERS_PER_SM = 65536
 _WORKING_REGISTERS = 40  # Addresses and the like, besides what a thread holds.
 _MOST_LOADS = 80  # What wgmma's smallest tile takes, where bytes are gathered one by one.
 _MOST_SCRATCH = 2**26
@@ -120,13 +119,13 @@ class Tiled(ProductTemplate):
     @staticmethod
     def _most_registers(plan: Plan) -> int:
         """Each quarter of an SM has a quarter of its registers, and takes every fourth warp."""
-        return min(255, _REGISTERS_PER_SM // 128 // ceil_div(plan.threads, 128))
+        return min(255, REGISTERS // 128 // ceil_div(plan.threads, 128))
 
     def resident(self, plan: Plan) -> int:
         """About how many of these blocks an SM holds."""
         registers = (plan.held_registers + _WORKING_REGISTERS) * plan.threads
         by_memory = (self._shared_bytes + 1024) // (plan.shared_bytes + 1024)
-        return max(1, min(by_memory, _REGISTERS_PER_SM // registers, 1536 // plan.threads))
+        return max(1, min(by_memory, REGISTERS // registers, 1536 // plan.threads))
 
     def guess(self, config: Values) -> float:
         """Cycles for the busiest SM, whose steps wait on arithmetic, on L2, or on latency."""

@@ -161,7 +161,7 @@ def rows(template: VectorRows, config: Values, buffers: Buffers) -> tir.Stmt:
 
 def attention(template: VectorAttention, config: Values, buffers: Buffers) -> tir.Stmt:
     loops, (batches, heads, _, _) = _Loops(buffers), template.op.key
-    tiles = ceil_div(template.rows, config["block_q"])
+    tiles = ceil_div(template.op.rows, config["block_q"])
     kind = "parallel" if config["parallel"] else "serial"
     with loops.loop("job", batches * heads * tiles, kind) as job:
         batch, head, tile = topi.utils.unravel_index(job, (batches, heads, tiles))
@@ -181,7 +181,7 @@ class _Queries:
         head: Any,
         first: Any,
     ) -> None:
-        self._op, self._loops, self._rows = template.op, loops, template.rows
+        self._op, self._loops, self._rows = template.op, loops, template.op.rows
         self._batch, self._head, self._first = batch, head, first
         self._height, self._length, self._tile = (config[n] for n in ("block_q", "block_k", "tile"))
         self._lanes, (_, _, self._keys, self._depth) = template.vectors.lanes, template.op.key
