@@ -1,31 +1,25 @@
 """A bench as bars, and a sweep as lines."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from workbench import wording
 from workbench.benching.results import COLOURS, MEASURES, PYTORCH, TUNED, Bench, Row, Sweep
 from workbench.charts import style
 from workbench.errors import InputError
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 _KINDS = {"untuned": "untuned", TUNED: "tuned", PYTORCH: "PyTorch"}
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 
 
-def bench(result: Bench) -> go.Figure:
+def bench(result: Bench) -> style.Figure:
     """A bar for each time, fastest first."""
     if not isinstance(result, Bench):
         raise InputError("result", f"needs what wb.bench returns, not {wording.quoted(result)}")
     return style.figure(bench_spec(result), result.caption)
 
 
-def sweep(result: Sweep, y: str = "seconds") -> go.Figure:
+def sweep(result: Sweep, y: str = "seconds") -> style.Figure:
     """A line for each implementation. `y` is "seconds", "flops" or "bytes_per_second"."""
     if not isinstance(result, Sweep):
         raise InputError("result", f"needs what wb.sweep returns, not {wording.quoted(result)}")

@@ -1,11 +1,9 @@
 """Several runs on one chart."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from workbench.errors import InputError
 from workbench.runs import Run, Trial, filters, summary, verdict
 from workbench.tuning.races import Race
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 _MOST_STEPS = 400
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up")
 
@@ -26,7 +21,7 @@ Selected = Mapping[Run, Iterable[Trial | int] | None]
 
 def compare(
     runs: Iterable[Run] | Race, x: str = "elapsed", *, selected: Selected | None = None
-) -> go.Figure:
+) -> style.Figure:
     """Each run's best time so far, by "elapsed" time or by "trial".
 
     A race's seeds are drawn as their median, in a band that holds the middle half of them.
@@ -36,7 +31,9 @@ def compare(
     return style.figure(compare_spec(listed, x, selected), shared_caption(listed))
 
 
-def predictions(runs: Run | Iterable[Run] | Race, *, selected: Selected | None = None) -> go.Figure:
+def predictions(
+    runs: Run | Iterable[Run] | Race, *, selected: Selected | None = None
+) -> style.Figure:
     """What each tuner's model expected of a trial beforehand, against what was measured.
 
     `selected` maps a run to the only trials of it that count. Its others are faded.

@@ -1,9 +1,5 @@
 """The forms of a comparison on one chart."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from workbench import wording
@@ -13,13 +9,10 @@ from workbench.comparing.curves import Curve
 from workbench.comparing.record import Record
 from workbench.errors import InputError
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 _SETTLING = 0.1  # The first trials can be a hundred times slower, and would flatten the rest.
 
 
-def convergence(comparison: Comparison) -> go.Figure:
+def convergence(comparison: Comparison) -> style.Figure:
     """Each form's best time so far by trial, in a band from its best seed to its worst."""
     if not isinstance(comparison, Comparison):
         raise InputError("comparison", f"needs a wb.compare(…), not {wording.quoted(comparison)}")

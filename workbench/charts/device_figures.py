@@ -1,18 +1,11 @@
 """What one kernel makes of its card: occupancy, and its place on the roofline."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from workbench import wording
 from workbench.charts import style
 from workbench.errors import InputError
 from workbench.kernels import Kernel, Launch
 from workbench.runs import Trial, explanations
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 
 def kernel_of(given: object) -> Kernel:
@@ -23,13 +16,13 @@ def kernel_of(given: object) -> Kernel:
     return given
 
 
-def occupancy(kernel: Kernel | Trial) -> go.Figure:
+def occupancy(kernel: Kernel | Trial) -> style.Figure:
     """How many blocks each resource would let one SM hold. The shortest bar decides."""
     kernel = kernel_of(kernel)
     return style.figure(occupancy_spec(kernel.main_launch), f"Occupancy of {kernel.task}")
 
 
-def roofline(what: Trial | Task) -> go.Figure:
+def roofline(what: Trial | Task) -> style.Figure:
     """The card's two limits, the op's intensity, and for a trial the speed that was measured."""
     if not isinstance(what, Trial | Task):
         raise InputError("what", f"needs a trial or a task, not {wording.quoted(what)}")

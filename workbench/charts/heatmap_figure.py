@@ -1,11 +1,9 @@
 """Two columns against each other, and the best that was found for each pairing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from workbench.charts.axes import Bins
 from workbench.charts.view import View
 from workbench.runs import Run, Trial
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 
 def heatmap(
@@ -29,7 +24,7 @@ def heatmap(
     selected: Iterable[Trial | int] | None = None,
     measure: str | None = None,
     log: bool = True,
-) -> go.Figure:
+) -> style.Figure:
     """Each cell has its best `measure`, or for "valid" its valid share. × is where all failed."""
     view = View.of(run, task, selected, measure, log)
     first, second = view.default_dials()[:2]
@@ -44,7 +39,7 @@ class Grid:
     up: Bins
 
     @classmethod
-    def of(cls, view: View, x: str, y: str) -> Grid:
+    def of(cls, view: View, x: str, y: str) -> "Grid":
         return cls(view.axis(x, "x").bins(), view.axis(y, "y").bins())
 
     @property

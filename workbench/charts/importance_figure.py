@@ -1,18 +1,12 @@
 """Which knobs matter, and whether to believe it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from workbench.charts import style
 from workbench.charts.view import View
 from workbench.runs import Run, Trial
 from workbench.runs.importance import Importance, estimate
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 
 def importance(
@@ -21,7 +15,7 @@ def importance(
     task: Task | str | None = None,
     selected: Iterable[Trial | int] | None = None,
     measure: str | None = None,
-) -> go.Figure:
+) -> style.Figure:
     """Each knob's share in what XGBoost can predict of `measure`, with its held-out score."""
     view = View.of(run, task, selected, measure)
     return style.figure(spec(estimate(view.frame, view.mask, view.measure)), view.title)

@@ -1,9 +1,7 @@
 """Every config of a recorded space as a cell, under the path that a tuner took."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +10,6 @@ from workbench.charts import style
 from workbench.errors import InputError
 from workbench.runs import Run
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 _MOST_DESCRIBED = 20_000
 _SLOWEST = 8  # Times the optimum. Slower configs have one colour.
@@ -26,7 +21,7 @@ class _Side(NamedTuple):
     axis: style.Spec
 
 
-def landscape(run: Run) -> go.Figure:
+def landscape(run: Run) -> style.Figure:
     """For a run of a recorded space. Knobs that matter more make larger blocks."""
     if not run.tasks[0].optimum:
         raise InputError(

@@ -1,11 +1,8 @@
 """What became of the configs: why some failed, and what the compiler made of the rest."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,15 +13,12 @@ from workbench.runs.failures import breakdown
 from workbench.runs.metrics import METRICS
 from workbench.tasks import Task
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 HISTOGRAMS = ("registers", "shared_bytes", "occupancy", "spill_bytes")
 VALID = "valid"
 _MOST_CAUSES = 8
 
 
-def failures(run: Run, *, selected: Iterable[Trial | int] | None = None) -> go.Figure:
+def failures(run: Run, *, selected: Iterable[Trial | int] | None = None) -> style.Figure:
     """How many trials are valid, and how many failed for each cause."""
     bars, x_axis, y_axis = _outcomes(
         run.trials if selected is None else run.select(trials=selected)
@@ -35,7 +29,7 @@ def failures(run: Run, *, selected: Iterable[Trial | int] | None = None) -> go.F
 
 def survey(
     run: Run, *, task: Task | str | None = None, selected: Iterable[Trial | int] | None = None
-) -> go.Figure:
+) -> style.Figure:
     """Outcomes, and the spread of registers, shared memory, occupancy and spills."""
     view = View.of(run, task, selected)
     return style.figure(survey_spec(view), view.title)

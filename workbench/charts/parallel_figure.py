@@ -1,9 +1,6 @@
 """Parallel coordinates: a line for each trial, through its knobs, its figures and its time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +11,6 @@ from workbench.runs import Run, Trial
 from workbench.runs.columns import Column
 from workbench.runs.metrics import METRICS
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 _MOST_DIALS, _MOST_DECISIONS = 14, 10
 _LETTERS = 9  # As many as fit above an axis.
@@ -36,7 +30,7 @@ def parallel(
     selected: Iterable[Trial | int] | None = None,
     measure: str | None = None,
     log: bool = True,
-) -> go.Figure:
+) -> style.Figure:
     """By default the columns are the knobs, threads per block, shared memory and `measure`."""
     view = View.of(run, task, selected, measure, log)
     names = default_columns(view) if columns is None else wording.listed(columns)

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.charts import picture_marks as marks
-from workbench.charts.picture_axis import Axis
-from workbench.charts.picture_marks import GREY, LINE, label, path, width_of
+from workbench.charts.picture_marks import GREY, LINE, Axis, label, path, width_of
 from workbench.charts.style import Spec
 from workbench.markup import Html, tag
 

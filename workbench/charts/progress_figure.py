@@ -1,11 +1,9 @@
 """Every trial a dot, the best so far a line, and failures along the top."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from workbench.charts import style
 from workbench.charts.style import Spec
 from workbench.engine.outcome import State
 from workbench.runs import Run, Trial, filters
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 _MOST_DESCRIBED = 20_000
 _SYMBOLS = {
@@ -32,7 +27,7 @@ _SYMBOLS = {
 
 def progress(
     run: Run, x: str = "trial", *, selected: Iterable[Trial | int] | None = None
-) -> go.Figure:
+) -> style.Figure:
     """The run's trials, by "trial" or by "elapsed" time. Those not `selected` are faded."""
     lit = None if selected is None else filters.numbers_of(selected, "selected")
     return style.figure(spec(run, x, lit=lit), style.caption(run))

@@ -1,10 +1,7 @@
 """One knob, or any other column, against time."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +9,6 @@ from workbench.charts import style
 from workbench.charts.view import View
 from workbench.runs import Run, Trial
 from workbench.tasks import Task
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 
 def scatter(
@@ -25,7 +19,7 @@ def scatter(
     selected: Iterable[Trial | int] | None = None,
     measure: str | None = None,
     log: bool = True,
-) -> go.Figure:
+) -> style.Figure:
     """A dot for each trial that has both `x` and `measure`. Those not selected are grey."""
     view = View.of(run, task, selected, measure, log)
     return style.figure(spec(view, x or view.default_dials()[0]), view.title)

@@ -1,12 +1,10 @@
 """What all charts share. A chart is first plain data, a spec, which the panel draws as it is."""
 
-from __future__ import annotations
-
 import html
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 Spec = dict[str, Any]
+Figure: TypeAlias = "go.Figure"  # plotly is imported only once a figure is made.
 
 _MOST_SVG_POINTS = 2000
 
@@ -119,7 +118,7 @@ def caption(run: Run) -> str:
     return ("Recording · " if run.is_recording else "") + summary.caption(run)
 
 
-def figure(spec: Spec, title: str) -> go.Figure:
+def figure(spec: Spec, title: str) -> Figure:
     import plotly.graph_objects as go
 
     heading = {"text": text(title), "font": {"size": 13}, "y": 1, "yanchor": "top", "pad_t": 10}

@@ -1,9 +1,6 @@
 """The output cut into blocks, and one block cut into threads or warps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,16 +12,13 @@ from workbench.kernels import Kernel
 from workbench.kernels.tiling import Tiling
 from workbench.runs import Trial
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 _MOST_CELLS = 64  # Along each side.
 _MOST_NUMBERED = 16
 _COLOURS = [[0, "#7db8e0"], [0.5, "#2b8fd0"], [1, style.BEST_COLOUR]]
 _NOUNS = {"parallel": "piece", "vector": "lane"}
 
 
-def tiling(kernel: Kernel | Trial, axes: Sequence[str] | None = None) -> go.Figure:
+def tiling(kernel: Kernel | Trial, axes: Sequence[str] | None = None) -> style.Figure:
     """`axes` names the two dimensions to draw; by default, those along which a block is longest."""
     kernel = kernel_of(kernel)
     return style.figure(spec(kernel.tiling, axes), f"Tiling of {kernel.task}")

@@ -1,11 +1,8 @@
 """The ladder's rungs, timed beside cuBLAS."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,9 +14,6 @@ from workbench.course.ladder import Ladder, Rung
 from workbench.errors import EngineError
 from workbench.ops import Op
 from workbench.runs.metrics import METRICS
-
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
 
 RECORDING = Path(__file__).parent / "rungs" / "climb.json"  # benchmarks/ladder.py writes it.
 _COUNTERS = "global_sectors", "shared_wavefronts", "instructions_executed", "tensor_use"
@@ -50,7 +44,7 @@ class Climb:
         how = "recorded" if self.is_recording else "measured"
         return f"A product of {wording.flop(self.flop)}, {how} on {self.device}"
 
-    def chart(self) -> go.Figure:
+    def chart(self) -> style.Figure:
         def bars(dtype: str, colour: str) -> style.Spec:
             own = [one for one in self.steps if one.dtype == dtype]
             return {
