@@ -46,7 +46,7 @@ class Driver:
         self.settle()
 
     def open(self, run):
-        parts.locked(self.panel._reopening.open, run)
+        parts.locked(self.panel._open, run)
         self.settle()
 
     def seek(self, seconds):

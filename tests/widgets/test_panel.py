@@ -15,7 +15,7 @@ MAKE = "def make(k):\n return lambda a: k * a\n"
 def test_a_paused_recording_leaves_tune_free():
     panel = wb.Workbench()
     playing = wb.replay(speed=0.01)
-    panel._reopening.open(playing)
+    panel._open(playing)
     until(lambda: panel.tasks)
     assert panel._launcher._tune.disabled
     playing.playback.pause()
@@ -44,7 +44,7 @@ def test_each_tick_of_the_progress_chart_has_a_fitting_unit(recorded):
 def test_a_run_is_not_taken_for_an_op_that_the_form_moved_to_while_it_opened(finished):
     panel = wb.Workbench()
     with parts.LOCK:
-        panel._reopening.open(finished)
+        panel._open(finished)
         panel._form.set(wb.ops.dense("4x32", "8x32"))
     until(lambda: panel.tasks and panel.run is None)
     with parts.LOCK:

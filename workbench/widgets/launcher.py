@@ -8,7 +8,7 @@ from workbench.models import ModelTasks
 from workbench.runs import Run, reader, replay
 from workbench.tasks import Task
 from workbench.tuning import session
-from workbench.widgets import parts, starting
+from workbench.widgets import parts
 from workbench.widgets.form import Form
 from workbench.widgets.run_view import RunView
 from workbench.widgets.subject import Subject
@@ -126,9 +126,7 @@ class Launcher:
         self.remark(None)
         if not (state := self._view.state).busy:
             options = self._tuning.options
-            starting.start(
-                state, task.target, lambda: begin(options()), self._started, self._not_started
-            )
+            state.launch(task.target, lambda: begin(options()), self._started, self._not_started)
 
     def _started(self, run: Run) -> None:
         if run.model:  # It times the layers that are left.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from workbench import backends, ops
+from workbench import backends, notices, ops
 from workbench.backends import own
 from workbench.engine import client
 from workbench.engine.interpreters import RELAY
@@ -12,7 +12,7 @@ from workbench.kernels import Kernel
 from workbench.models import ModelTasks, pytorch, sources
 from workbench.models.extraction import subject_of
 from workbench.ops import Op, functions
-from workbench.runs import Run, Trial
+from workbench.runs import Run, Trial, opener
 from workbench.targets import Target, presets, spelling
 from workbench.tasks import Task, fit, target_resolver
 from workbench.tuning import recorded_spaces
@@ -22,9 +22,9 @@ from workbench.widgets.elsewhere import Elsewhere
 from workbench.widgets.form import Form
 from workbench.widgets.function_form import Own
 from workbench.widgets.install_prompt import InstallPrompt
+from workbench.widgets.latest import Latest
 from workbench.widgets.launcher import Launcher
 from workbench.widgets.model_form import Given
-from workbench.widgets.reopening import Reopening
 from workbench.widgets.run_view import RunView
 from workbench.widgets.subject import Subject
 from workbench.widgets.task_form import FIRST_SPACE
@@ -38,6 +38,21 @@ def _first_tuner(op: Any, tuner: str | type | None, engine: str | None) -> str:
     named = None if tuner is None else tuner_named(tuner)
     backend = backends.chosen(engine, built_in(named), subject_of(op))
     return named or backends.usual_tuner(backend)
+
+
+def _with_code(run: Run, function: functions.Function | Task) -> Run:
+    """A run of an earlier edit of the function opens as it is, with no code."""
+    if run.running or (path := run.folder or run.log) is None:
+        return run
+    try:
+        with notices.muted():
+            return opener.open_any(path, compute=function)
+    except InputError:
+        return run
+
+
+def _was_tuned_here(run: Run) -> bool:
+    return run.tuner in backends.TUNERS and not run.is_recording
 
 
 class Workbench:
@@ -79,8 +94,8 @@ class Workbench:
             self._draw,
             lambda *where: self._launcher.start_within(*where),
             lambda: self._subject.code(),
-            lambda run: self._reopening.open(run),
-            lambda run: self._reopening.to_form(run),
+            self._open,
+            self._to_form,
         )
         self._tuning = TuningForm(tuner, self._view.refresh, self._edited)
         shared = self._form, self._tuning, self._view
@@ -94,12 +109,8 @@ class Workbench:
             lambda error: self._launcher.refuse(error),
             lambda text: self._launcher.remark(text),
         )
-        self._launcher: Launcher = Launcher(
-            *shared, self._subject, lambda run: self._reopening.open(run)
-        )
-        self._reopening: Reopening = Reopening(
-            *shared, self._subject, self._launcher.complain, self._launcher.remark
-        )
+        self._launcher: Launcher = Launcher(*shared, self._subject, self._open)
+        self._reading = Latest(self._show_opened, self._launcher.complain, self._launcher.remark)
         with parts.LOCK:
             self._widget = self._lay_out()
             self._edited()
@@ -114,7 +125,7 @@ class Workbench:
         launcher.widget.children += (log,)
         running = parts.column(
             parts.row(*self._tuning.widgets, launcher.widget, cls="wb-fields"),
-            Elsewhere(view.state, self._reopening.open).widget,
+            Elsewhere(view.state, self._open).widget,
             self._prompt.widget,
             launcher.message,
             view.status.widget,
@@ -198,6 +209,46 @@ class Workbench:
             op = ops.conv2d.example() if self._form.whole else None
             self._form.set(op, local if local == "gpu" else presets.STAND_IN)
         self._view.open_tab("Kernel")
+
+    def _open(self, run: Run) -> None:
+        """Shows a saved run, and sets the form to what would tune it again."""
+        self._reading.cancel()
+        function = self._form.own and self._form.own.function
+        if (whole := self._form.whole) and whole.task.same_as(run.tasks[0]) and not run.running:
+            self._reading.request(lambda: _with_code(run, whole.task))
+        elif function and any(task.name == function.name for task in run.tasks):
+            self._reading.request(lambda: _with_code(run, function))
+        else:
+            self._show_opened(run)
+
+    def _show_opened(self, run: Run) -> None:
+        task = run.tasks[0]
+        if task.tuned_for is not task.op:  # No op in the form would give it.
+            if self._form.set_whole(task) and _was_tuned_here(run):
+                self._tuning.follow(run.tuner, run.header.asked)
+                self._tuning.offer(task.tuners)
+            self._view.show_run(run, form_will_follow=bool(self._form.whole))
+        elif run.source or run.model or not (task.op or (task.function and self._form.own)):
+            self._view.show_run(run)
+            if run.model and self._form.model and _was_tuned_here(run):
+                self._tuning.follow(run.tuner, run.header.asked)
+                self._tuning.offer(task.tuners)
+        else:
+            self._view.show_run(run, form_will_follow=True)
+            self._to_form(run)
+
+    def _to_form(self, run: Run) -> None:
+        task = run.tasks[0]
+        self._tuning.want(task.own_tuner)
+        if _was_tuned_here(run):
+            self._tuning.follow(run.tuner, run.header.asked)
+        if self._form.own and task.function:
+            self._form.own.write(task.args)
+        self._form.set(
+            task.op, task.target if task.target.remote else target_resolver.name_of(task.target)
+        )
+        if len(run.tasks) == 1 and not run.source:
+            self._subject.want(task.name)
 
     def __repr__(self) -> str:
         if self._form.whole:

@@ -1,22 +1,29 @@
 """The form's row for a remote device: its address and key, what it is, and its target."""
 
+import threading
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import anywidget
+import traitlets
+
 from workbench import wording
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.markup import Html, join, tag
+from workbench.rpc import tracker
 from workbench.rpc.address import SERVER_PORT, TRACKER_PORT, Address
-from workbench.rpc.tracker import Queue
 from workbench.targets import Target
 from workbench.tasks import remote_targets
 from workbench.widgets import code, controls, parts
-from workbench.widgets.key_watch import KeyWatch, Presence
 from workbench.widgets.latest import Latest
 
 _WAYS = {"tracker": "a tracker", "server": "one server"}
 _PORTS = {"tracker": TRACKER_PORT, "server": SERVER_PORT}
 _CONNECT = "connect"
+_WATCH_SECONDS = 1.5
+_MOST_MISSED = 3
 _HOW_TO_SERVE = "`tvm-workbench serve` offers a machine's devices."
 _TARGET_HELP = 'Any target, or "cpu" or "gpu" for that machine\'s. Leave it empty for the default'
 
@@ -25,6 +32,35 @@ def _sentence(text: str) -> Html:
     """With its commands, which stand between backticks, set as code."""
     pieces = parts.capitalised(text).split("`")
     return join(*(tag("code", one) if place % 2 else one for place, one in enumerate(pieces)))
+
+
+class _Presence(anywidget.AnyWidget):
+    """Whether any browser shows the widget beside it. `on_change` is called when that changes.
+
+    Jupyter's own count of views never falls for a page that was reloaded or closed.
+    """
+
+    _esm = parts.module("presence")
+    seconds = traitlets.Float(4).tag(sync=True)  # Between a view's messages.
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        super().__init__(layout=parts.plain_layout())
+        self._on_change = on_change
+        self._heard: dict[float, float] = {}  # When, by view.
+        self.on_msg(self._receive)
+
+    @property
+    def shown(self) -> bool:
+        last = max(self._heard.values(), default=None)
+        return last is not None and time.monotonic() - last < _MOST_MISSED * self.seconds
+
+    def _receive(self, _widget: object, event: dict[str, Any], _buffers: object) -> None:
+        with parts.LOCK:
+            before = self.shown
+            heard = {view: when for view, when in self._heard.items() if view != event["view"]}
+            self._heard = heard | ({event["view"]: time.monotonic()} if event["here"] else {})
+            if self.shown != before:
+                self._on_change()
 
 
 class RemoteRow:
@@ -36,16 +72,16 @@ class RemoteRow:
         self._on_change = on_change
         self._way, self._address, self._key = "tracker", "", ""
         self._override = ""  # The target as it was typed, in place of the proposal.
-        self._keys: list[Queue] | None = None  # None until the tracker has answered.
+        self._keys: list[tracker.Queue] | None = None  # None until the tracker has answered.
         self._unchecked = False  # Whether the device is still to be asked.
         self._waiting: str | None = None
         self._remark: str | None = None
         self._problem: tuple[str, str] | None = None  # A field, and what is wrong.
         self._unreachable: str | None = None
         self._asking = Latest(self._answered, self._failed, self._noticed)
-        self._watch = KeyWatch(self._listed, lambda: self._presence.shown)
+        self._unwatched = threading.Event()
         self._row = parts.Clickable(self._act, "wb-remote")
-        self._presence = Presence(self._keep_watch)
+        self._presence = _Presence(self._keep_watch)
         self.widget = parts.column(self._row, self._presence)
         self._draw()
 
@@ -62,7 +98,7 @@ class RemoteRow:
 
     def disconnect(self) -> None:
         self._asking.cancel()
-        self._watch.stop()
+        self._unwatched.set()
         self.connected = self._unchecked = False
         self._keys = self._waiting = self._problem = self._unreachable = None
         self._draw()
@@ -81,10 +117,24 @@ class RemoteRow:
         return code.for_remote(remote.options | override) if remote else []
 
     def _keep_watch(self) -> None:
+        self._unwatched.set()
         if self.connected and self._way == "tracker" and self._presence.shown:
-            self._watch.start(self._address)
-        else:
-            self._watch.stop()
+            self._unwatched = threading.Event()
+            watch = partial(self._watch, self._address, self._unwatched)
+            threading.Thread(target=watch, name="workbench-keys", daemon=True).start()
+
+    def _watch(self, address: str, stopped: threading.Event) -> None:
+        """Keeps asking a tracker for its keys, so that their counts stay fresh."""
+        while self._presence.shown:
+            try:
+                keys, problem = list(tracker.tracker_keys(address)), None
+            except WorkbenchError as error:
+                keys, problem = [], str(error)
+            with parts.LOCK:
+                if not stopped.is_set():
+                    self._listed(keys, problem)
+            if stopped.wait(_WATCH_SECONDS):
+                return
 
     def _act(self, key: str, value: str | None) -> None:
         before, typed = self.target, (value or "").strip()
@@ -132,7 +182,7 @@ class RemoteRow:
             self._waiting = f"Asking the tracker at {address} for its keys…"
             self._keep_watch()
 
-    def _listed(self, keys: list[Queue], problem: str | None) -> None:
+    def _listed(self, keys: list[tracker.Queue], problem: str | None) -> None:
         names = None if problem else [one.key for one in keys]
         known = None if self._keys is None else [one.key for one in self._keys]
         self._keys, self._unreachable = None if problem else keys, problem

@@ -13,7 +13,7 @@ from workbench.runs import Run
 from workbench.runs.header import Budget
 from workbench.tasks import Task
 from workbench.tuning.races import Race
-from workbench.widgets import elsewhere, parts, plot, starting
+from workbench.widgets import elsewhere, parts, plot
 from workbench.widgets.outputs import Outputs
 from workbench.widgets.pages.race import RacePage
 from workbench.widgets.run_view import RunView
@@ -22,13 +22,13 @@ from workbench.widgets.state import State
 
 class _Standalone:
     def __init__(self, run: Run) -> None:
-        self._stop = parts.button("Stop", self._press_stop, icon="stop")
         self._message = parts.Text()
         # A click would wait for the very cell that the tuner runs in.
         self._in_cell = run.tuner == "own" and threading.current_thread() is threading.main_thread()
         self._hint = parts.Text()
         self._hint.show(parts.muted("To stop, interrupt the kernel (■)."))
         self.view = RunView(self._update, self._start)
+        self._stop = parts.button("Stop", self.view.state.stop, icon="stop")
         top = parts.row(self.view.status.widget, self._stop, self._hint)
         self.widget = parts.Root(top, self._message, self.view.layers.widget, self.view.widget)
         self.view.show_run(run)
@@ -38,9 +38,6 @@ class _Standalone:
         in_cell = bool(self._in_cell and run and run.running and run.tuner == "own")
         parts.set_visible(self._hint, in_cell)
         parts.set_visible(self._stop, self.view.state.busy and not in_cell)
-
-    def _press_stop(self) -> None:
-        self.view.state.stop()
 
     def _start(self, task: Task, within: object, survey: bool) -> None:
         """As the run that is shown was started, but on a part of the space."""
@@ -54,7 +51,7 @@ class _Standalone:
             begin = partial(
                 task.tune, tuner=tuned.tuner if tuned else None, within=within, **budget
             )
-        starting.start(self.view.state, task.target, begin, self.view.show_run, self._refused)
+        self.view.state.launch(task.target, begin, self.view.show_run, self._refused)
 
     def _refused(self, error: WorkbenchError) -> None:
         self._message.show(parts.note(str(error)))

@@ -1,15 +1,17 @@
 """What all of the views share."""
 
 import dataclasses
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench.benching.job import BenchJob
 from workbench.charts.view import View, default_measure
+from workbench.errors import WorkbenchError
 from workbench.ops import Op
 from workbench.runs import Run, Trial, columns
 from workbench.runs.columns import Frame
@@ -19,8 +21,11 @@ from workbench.space import Config
 from workbench.targets import Target
 from workbench.tasks import Implementation, Task
 from workbench.tuning.races import Race
+from workbench.widgets import parts
 from workbench.widgets.kernel_feed import KernelFeed
 from workbench.widgets.selection import Selection
+
+Work = TypeVar("Work", Run, Race)
 
 
 @dataclass(eq=False)
@@ -203,6 +208,48 @@ class State:
             trial for trial in (self.run.trials if self.run else ()) if trial.task is task
         )
         self.select(Selection.of(best) if best else Selection(task))
+
+    def launch(
+        self,
+        target: Target,
+        begin: Callable[[], Work],
+        on_start: Callable[[Work], None],
+        on_error: Callable[[WorkbenchError], None],
+        slow: str | None = None,
+    ) -> None:
+        """Starts a run or a race. A remote one first asks its tracker, which may be slow to answer.
+
+        Until it has begun, `starting` says what it waits for. `slow` is the same for one on this
+        machine that may take long to begin.
+        """
+        if target.remote is None and slow is None:
+            try:
+                on_start(begin())
+            except WorkbenchError as error:
+                on_error(error)
+            return
+
+        waiting = self.starting = f"Contacting {target.remote}…" if target.remote else slow
+
+        def perform() -> None:
+            try:
+                work = begin()
+                with parts.LOCK:
+                    if self.starting is waiting:
+                        on_start(work)
+                    else:  # Stop was pressed meanwhile.
+                        work.stop()
+            except WorkbenchError as error:
+                with parts.LOCK:
+                    if self.starting is waiting:
+                        on_error(error)
+            finally:
+                with parts.LOCK:
+                    self.starting = None if self.starting is waiting else self.starting
+                    self.refresh()
+
+        threading.Thread(target=perform, daemon=True).start()
+        self.refresh()
 
     def stop(self) -> None:
         self.starting = None

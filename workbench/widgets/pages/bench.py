@@ -41,7 +41,6 @@ class BenchPage(Page):
         self._swept: tuple[str, list[int]] | None = None
         self._timed_only = _ALL  # The job's. The menu may have moved on.
         self._failed: BenchJob | None = None
-        self._said: str | None = None
         self._top, self._table = parts.Clickable(self._act), parts.Text("wb-scroll")
         self._plot = Plot("bench")
         self._chart = parts.column(self._plot)  # A plot cannot hide itself.

@@ -25,7 +25,6 @@ class DiffPage(Page):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._kept: Selection | None = None
-        self._said: str | None = None
         self._choice, self._feed = sources.Choice(), KernelFeed(state.refresh)
         self._texts = Latest[Callable[[], None]](lambda show: show(), self._say, self._say)
         self._top, self._source = parts.Clickable(self._act), CodeView()
@@ -154,10 +153,6 @@ class DiffPage(Page):
             self._source.clear()
         elif ready:
             self._texts.request(prepare)
-
-    def _say(self, what: object) -> None:
-        self._said = str(what)
-        self.state.refresh()
 
     def catch_up(self, wait: bool) -> None:
         (self._feed.read if wait else self._feed.ask)(self._left)

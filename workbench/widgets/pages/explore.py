@@ -1,6 +1,8 @@
 """The linked charts. A brush, a lasso or a click in one filters them all."""
 
 import html
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,12 @@ from workbench.widgets.filter_bar import FilterBar
 from workbench.widgets.latest import Latest
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
-from workbench.widgets.range_picker import RangePicker
 from workbench.widgets.state import State
 from workbench.widgets.trial_table import TrialTable
 
 _MOST_LINES, _MOST_DOTS = 400, 400  # What a browser with no graphics card redraws in time.
 _MOST_BARS, _LETTERS = 12, 20  # What fits in a third of the page.
+_RANGE = "range "  # Begins the keys of the range picker's controls.
 _EMPTY = "Tune, run a survey or open a saved run, and its trials can be explored here."
 
 
@@ -37,6 +39,43 @@ def _small(spec: style.Spec) -> style.Spec:
             title |= {"text": style.text(words), "font": {"size": 12}}
             axis |= {"tickfont": {"size": 11}, "autotickangles": [0, 90]}
     return spec
+
+
+class _RangePicker:
+    """A brush on a parallel axis, for the keyboard. `on_brush` gets what a drag would send."""
+
+    def __init__(self, on_brush: Callable[[dict[str, Any]], None]) -> None:
+        self._on_brush = on_brush
+        self._chosen: dict[str, str] = {}
+        self._name, self._ends = "", [0.0, 0.0]  # As they are shown.
+
+    def html(self, view: View, columns: Mapping[str, str]) -> Html:
+        wanted = self._chosen.get("of", "")
+        self._name = wanted if wanted in columns else view.measure.name
+        axis = view.axis(self._name)
+        places = axis.place(axis.column.values[~np.isnan(axis.column.values)])
+        ticks = {repr(float(place)): text for place, text in axis.labels().items()}
+        menus = [controls.select(f"{_RANGE}of", columns, self._name, "range of")]
+        self._ends = []
+        for end, open_end, place in (
+            ("from", "the least", places.min(initial=math.inf)),
+            ("to", "the most", places.max(initial=-math.inf)),
+        ):
+            tick = self._chosen.get(end, "") if self._chosen.get(end) in ticks else ""
+            menus.append(controls.select(f"{_RANGE}{end}", {"": open_end, **ticks}, tick, end))
+            self._ends.append(float(tick or place))
+        select = controls.button("Select", f"{_RANGE}select", "", enabled=len(places) > 0)
+        return controls.bar(*menus, select)
+
+    def take(self, key: str, value: str) -> bool:
+        """Whether this was one of the controls of `html`."""
+        if not key.startswith(_RANGE):
+            return False
+        if (role := key.removeprefix(_RANGE)) == "select":
+            self._on_brush({"name": self._name, "ends": sorted(self._ends)})
+        else:
+            self._chosen = ({} if role == "of" else self._chosen) | {role: value}
+        return True
 
 
 class _Analyser:
@@ -82,7 +121,7 @@ class ExplorePage(Page):
         self._estimates = Latest(self._estimated, self._not_estimated)
         self._estimating: object = None
         self._toolbar, self._bar = parts.Clickable(self._act), FilterBar(state)
-        self._range, self._analyser = RangePicker(self._brush), _Analyser(state)
+        self._range, self._analyser = _RangePicker(self._brush), _Analyser(state)
         self._table = TrialTable(state, one_task=True)
         self._parallel = Plot("parallel", brush=self._brush, reorder=self._reorder)
         self._heatmap = Plot("heatmap", True, click=self._pick_cell, lasso=self._lasso_cells)

@@ -55,7 +55,6 @@ class KernelPage(Page):
         self._listed: Arrival | None = None
         self._before: Arrival | None = None  # What was listed before a knob was turned.
         self._proof: tuple[Arrival, bool | None] | None = None
-        self._said: str | None = None
         self._texts = Latest(self._list, self._say, self._say)
         self._proofs = Latest(self._proved, self._say, self._say)
         self._dice = Latest(state.select, self._say, self._say)
@@ -197,10 +196,6 @@ class KernelPage(Page):
 
     def _proved(self, proof: tuple[Arrival, bool | None]) -> None:
         self._proof = proof
-        self.state.refresh()
-
-    def _say(self, what: object) -> None:
-        self._said = str(what)
         self.state.refresh()
 
     def code(self) -> list[str]:

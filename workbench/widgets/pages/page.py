@@ -13,6 +13,7 @@ class Page(ABC):
     def __init__(self, state: State) -> None:
         self.state = state
         self._stamps: dict[str, object] = {}
+        self._said: str | None = None  # A note on what the user last asked for.
 
     @abstractmethod
     def draw(self) -> None:
@@ -41,3 +42,7 @@ class Page(ABC):
         same = self._stamps.get(part) == stamp
         self._stamps[part] = stamp
         return not same
+
+    def _say(self, what: object) -> None:
+        self._said = str(what)
+        self.state.refresh()

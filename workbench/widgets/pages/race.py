@@ -12,7 +12,7 @@ from workbench.markup import Html, join, tag
 from workbench.runs import Run, reader, summary, verdict
 from workbench.tasks import Task
 from workbench.tuning import options, races
-from workbench.widgets import code, controls, latest, notebook_names, parts, starting
+from workbench.widgets import code, controls, latest, notebook_names, parts
 from workbench.widgets.pages.page import Page
 from workbench.widgets.plot import Plot
 from workbench.widgets.state import State
@@ -37,7 +37,6 @@ class RacePage(Page):
         self._saved: list[Run] = []  # With their headers only.
         self._ticked: dict[Path | None, Run] = {}
         self._unticked: set[Run] = set()
-        self._said: str | None = None
         self._top, self._list = parts.Clickable(self._act), parts.Clickable(self._tick, "wb-scroll")
         self._best, self._predictions = Plot("compare", True), Plot("predictions", True)
         charts = parts.row(self._best, self._predictions, cls="wb-pair")
@@ -179,12 +178,7 @@ class RacePage(Page):
                 with notices.muted():  # The form has shown them.
                     return races.race(subject, tuners, target=target, **budget)
 
-            starting.start(
-                self.state, task.target, begin, self.watch, self._refused, _GETTING_READY
-            )
-
-    def _refused(self, error: WorkbenchError) -> None:
-        self._said = str(error)
+            self.state.launch(task.target, begin, self.watch, self._say, _GETTING_READY)
 
     def watch(self, race: races.Race) -> None:
         """Every tab shows the tuner whose turn it is, and in the end the winner."""
