@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         if error.field in _NAMED_BY_THEIR_MESSAGE:
             return _fail(error.problem, 2)
-        flag = _POSITIONAL.get(error.field, f"--{error.field.replace('_', '-')}")
+        flag = _POSITIONAL.get(error.field, op_flags.flag(error.field))
         fix = f"\nTry: {op_flags.spelled(error.fix)}" if error.fix else ""
         return _fail(f"{flag}: {error.problem.replace('overwrite=True', '--overwrite')}{fix}", 2)
     except InvalidConfigError as error:

@@ -402,7 +402,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if function is not None:
         options.function = function
     if options.jupyter and options.command is not lab.lab:
-        flags = [f"--{name.removeprefix('op_').replace('_', '-')}" for name in vars(options)]
+        flags = [op_flags.flag(name.removeprefix("op_")) for name in vars(options)]
         meant = wording.guess(unknown[0], flags, 0.8)
         parser.exit(
             2, f"{parser.prog}: error: unrecognized arguments: {' '.join(unknown)}.{meant}\n"

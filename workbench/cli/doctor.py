@@ -52,11 +52,15 @@ def _relax_engine() -> str:
     return _loaded(RELAX) + _caveat(RELAX)
 
 
-def _relax_cuda() -> str:
-    needs = "It needs the relax engine, a GPU, and driver 580 or later."
+def _need_gpu(remedy: str) -> None:
     driver = cards.installed()
     if not driver.cards:
-        raise UnavailableError(f"{driver.problem or 'no GPU was found'}. {needs}")
+        raise UnavailableError(f"{driver.problem or 'no GPU was found'}. {remedy}")
+
+
+def _relax_cuda() -> str:
+    needs = "It needs the relax engine, a GPU, and driver 580 or later."
+    _need_gpu(needs)
     if not interpreters.is_ready(RELAX):
         raise UnavailableError(needs)
     return _tuning("gpu", RELAX)
@@ -72,11 +76,7 @@ def _tuning(target: str, engine: str | None = None) -> str:
 
 
 def _gpu_tuning() -> str:
-    driver = cards.installed()
-    if not driver.cards:
-        raise UnavailableError(
-            f"{driver.problem or 'no GPU was found'}. It needs a GPU and driver 525 or later."
-        )
+    _need_gpu("It needs a GPU and driver 525 or later.")
     return _tuning("gpu")
 
 

@@ -12,20 +12,20 @@ from workbench.ops import base, functions
 from workbench.tasks import Task
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def add(parser: argparse.ArgumentParser, kind: type[ops.Op]) -> None:
     for field in kind.fields():
-        flags, dest = dict.fromkeys([_flag(field.name), f"--{field.name}"]), f"op_{field.name}"
+        flags, dest = dict.fromkeys([flag(field.name), f"--{field.name}"]), f"op_{field.name}"
         listed = f" ({', '.join(field.options)})" if field.options else ""
         default = "" if field.required else f"; by default {field.default}"
         help = (field.help + listed + default).removeprefix("; ").replace("%", "%%")
         if field.is_flag:
             parser.add_argument(*flags, dest=dest, nargs="?", const=True, metavar="BOOL", help=help)
             parser.add_argument(
-                _flag(f"no_{field.name}"),
+                flag(f"no_{field.name}"),
                 dest=dest,
                 action="store_const",
                 const=False,
@@ -48,11 +48,11 @@ def spelled(op: ops.Op) -> str:
     words = [op.name]
     for name, value in base.given_fields(op).items():
         if isinstance(value, bool):
-            words.append(_flag(name if value else f"no_{name}"))
+            words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, tuple):
-            words += [_flag(name), ("x" if name in op.inputs else ",").join(map(str, value))]
+            words += [flag(name), ("x" if name in op.inputs else ",").join(map(str, value))]
         else:
-            words += [_flag(name), str(value)]
+            words += [flag(name), str(value)]
     return " ".join(words)
 
 

@@ -65,8 +65,8 @@ def serve(options: argparse.Namespace) -> int:
                 "key": key,
                 "tracker": address,
                 "host": host,
+                "guests": _guests(listener, options.share, tracker=False),
             }
-            settings |= {"guests": _guests(listener, options.share, tracker=False)}
             children.append(processes.Child("server", listener, settings))
             stack.callback(children[-1].close)
             way = ["--tracker", address] if address else ["--server", endpoints.public(own, host)]
