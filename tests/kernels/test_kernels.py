@@ -136,8 +136,7 @@ def test_a_tvm_that_builds_cuda_by_itself_gives_the_same_figures(direct):
     out, _ = python(f"""
         import tvm
         from workbench.engine.relay import cuda_backend, kernel_texts
-        from workbench.engine.relay.bridge import cuda as bridge
-        bridge.load(cuda_backend.bridge_toolkit())
+        cuda_backend.load_bridge()
         source, module = (
             tvm.get_global_func(f"workbench.{{name}}")
             for name in ("write_cuda_source", "make_cuda_module")

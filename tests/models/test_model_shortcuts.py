@@ -6,7 +6,7 @@ import tvm
 from tvm import relay
 
 import workbench as wb
-from workbench.engine.relay.models import shortcuts
+from workbench.engine.relay import folding
 
 
 @tvm.instrument.pass_instrument
@@ -32,6 +32,6 @@ def test_the_optimized_model_is_the_same_with_far_fewer_inferences(
         with tvm.transform.PassContext(3, instruments=[*instruments, counting := Counting()]):
             return relay.optimize(module, tasks.target.tvm, params)[0], counting.inferences
 
-    (ours, few), (stock, many) = optimized(*shortcuts.instruments()), optimized()
+    (ours, few), (stock, many) = optimized(*folding.shortcuts()), optimized()
     tvm.ir.assert_structural_equal(ours, stock)
     assert few < many / 2

@@ -1,6 +1,8 @@
 """Makes `tvm.build` work for CUDA in this process, and records what it generates."""
 
 import contextlib
+import ctypes
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,10 +10,10 @@ from functools import cache
 
 import tvm
 
-from workbench.cuda import cards, compiler, nvrtc, toolkit
+from workbench.cuda import cards, compiler, driver, nvrtc, toolkit
 from workbench.engine.launches import launch_order
 from workbench.engine.relay import our_templates, setup
-from workbench.engine.relay.bridge import cuda as bridge
+from workbench.engine.relay.bridge.library import Bridge
 from workbench.errors import UnavailableError
 
 _BUILD = "target.build.cuda"
@@ -39,16 +41,34 @@ def is_native() -> bool:
 
 
 def bridge_toolkit() -> toolkit.Toolkit:
-    driver = cards.installed()
-    if found := toolkit.for_bridge(compiler.toolkits(), driver):
+    installed = cards.installed()
+    if found := toolkit.for_bridge(compiler.toolkits(), installed):
         return found
-    raise UnavailableError(f"CUDA's headers and runtime were not found. {toolkit.remedy(driver)}")
+    remedy = toolkit.remedy(installed)
+    raise UnavailableError(f"CUDA's headers and runtime were not found. {remedy}")
+
+
+def bridge(found: toolkit.Toolkit) -> Bridge:
+    """It joins TVM's CUDA code generator to its CUDA runtime. See bridge/cuda.cc."""
+    if not sys.platform.startswith("linux"):
+        raise UnavailableError("CUDA needs Linux or WSL2.")
+    parts = ("cuda_module.cc", "cuda_device_api.cc")
+    linked = (found.cudart,) if found.cudart else ()
+    return Bridge("CUDA", parts, tuple(found.includes), linked, found.major)
+
+
+def load_bridge() -> None:
+    library = bridge(found := bridge_toolkit())
+    with contextlib.suppress(OSError):  # With no driver, everything but running still works.
+        ctypes.CDLL(driver.LIBRARY, ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(str(found.cudart))
+    library.load()
 
 
 @cache
 def enable() -> None:
     if not is_native():
-        bridge.load(bridge_toolkit())
+        load_bridge()
         tvm.register_func(_BUILD, _build, override=True)
     else:
         theirs = tvm.get_global_func(_POSTPROCESS, allow_missing=True) or (lambda text, _: text)
@@ -111,8 +131,4 @@ def enable_with_children() -> None:
     """Also covers the worker processes that stock builders, runners and RPC servers start."""
     enable()
     setup.apply()
-    setup.start_children_with(_enable_in_child)
-
-
-def _enable_in_child() -> None:
-    enable_with_children()
+    setup.start_children_with(enable_with_children)

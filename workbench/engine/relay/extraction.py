@@ -12,7 +12,7 @@ from tvm.target.codegen import target_has_features
 
 from workbench import ops, wording
 from workbench.engine import wire, worker
-from workbench.engine.relay import loops, our_templates, templates
+from workbench.engine.relay import folding, loops, our_templates, templates
 from workbench.engine.relay.our_templates import fused_calls
 from workbench.errors import EngineError, InputError
 from workbench.ops.fused import Fused
@@ -126,10 +126,8 @@ def _offers(
 
 def _our_offers(op: Layer, module: tvm.IRModule, target: tvm.target.Target) -> list[_Offer]:
     """For the op as it is given. Relay may pad it for TVM's templates, and ours take any shape."""
-    nodes: list[Any] = []
-    relay.analysis.post_order_visit(module["main"], nodes.append)
     wanted = relay.op.get(f"nn.{op.name}")
-    call = next(node for node in nodes if isinstance(node, relay.Call) and node.op == wanted)
+    call = next(one for one in folding.calls_in(module["main"]) if one.op == wanted)
     inputs = [te.placeholder(templates.plain(t.shape), t.dtype) for t in call.type_args]
     with our_templates.allowing_tf32(op.allows_tf32):
         ours = our_templates.implementations(op.name, call.attrs, inputs, op.sum_dtype, target)

@@ -10,7 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import tvm
 from tvm import relay
+
+
+def calls_in(expression: Any) -> list[relay.Call]:
+    """Each after those that give its arguments."""
+    nodes: list[Any] = []
+    relay.analysis.post_order_visit(expression, nodes.append)
+    return [node for node in nodes if isinstance(node, relay.Call)]
 
 
 def _slice(attrs: Any, data: np.ndarray) -> np.ndarray | None:
@@ -135,7 +143,7 @@ class Folder(relay.ExprMutator):
         return relay.TupleGetItem(whole, item.index)
 
 
-def folded(function: relay.Function) -> relay.Function | None:
+def _folded(function: relay.Function) -> relay.Function | None:
     """With what the rules can fold done, and the rest left for TVM. None if there is nothing."""
     nodes: list[Any] = []
     relay.analysis.post_order_visit(function.body, nodes.append)
@@ -147,3 +155,39 @@ def folded(function: relay.Function) -> relay.Function | None:
     for node in nodes:  # From the inputs up, so that a deep model needs no deep recursion.
         folder.visit(node)
     return relay.function.FunctionWithFields(function, body=folder.visit(function.body))
+
+
+# Spares Relay's passes work on a whole model. What they produce is the same.
+
+
+@tvm.instrument.pass_instrument
+class _FoldAhead:
+    """Leaves TVM's own pass little to fold."""
+
+    def run_before_pass(self, module: tvm.IRModule, info: Any) -> None:
+        if info.name != "FoldConstant" or len(module.functions) != 1:
+            return
+        name, main = module.functions.items()[0]
+        if (folded := _folded(main)) is not None:
+            module[name] = folded
+            module.update(relay.transform.InferType()(module))
+
+
+@tvm.instrument.pass_instrument
+class _TypeOnce:
+    """Relay infers a model's types about seventy times, mostly with nothing changed in between."""
+
+    def __init__(self) -> None:
+        self._typed: set[Any] = set()  # Functions never change, and are told apart by identity.
+
+    def should_run(self, module: tvm.IRModule, info: Any) -> bool:
+        return info.name != "InferType" or not self._typed.issuperset(module.functions.values())
+
+    def run_after_pass(self, module: tvm.IRModule, info: Any) -> None:
+        if info.name == "InferType":
+            self._typed = set(module.functions.values())
+
+
+def shortcuts() -> list[Any]:
+    """For a `PassContext`."""
+    return [_FoldAhead(), _TypeOnce()]

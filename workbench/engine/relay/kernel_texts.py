@@ -1,10 +1,13 @@
 """Generates a config's code for people to read."""
 
+import contextlib
 import math
+import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import tvm
@@ -25,8 +28,8 @@ from workbench.engine.relay import (
     stages,
     templates,
 )
-from workbench.engine.relay.early_source import Preview
-from workbench.errors import InvalidConfigError
+from workbench.engine.relay.ansor import states
+from workbench.errors import InvalidConfigError, UnavailableError
 from workbench.kernels import Kernel, Stage
 from workbench.space import Config
 from workbench.templates import anatomy
@@ -52,7 +55,8 @@ def read_kernel(task: TaskSpec, config: Config | None, check: bool, previews: st
         if plan.problem and check:
             raise InvalidConfigError(plan.problem)
         kernel.problem, kernel.main = plan.problem, plan.main
-        kernel.send(**(explained := plan.texts))
+        explained = states.texts(task, config) if "ansor" in task else {}
+        kernel.send(**explained)
         config = Config({}) if plan.config is None else templates.config_of(plan.config)
         ours = _writer_of(task)
         script = partial(_planned_tir, ours) if ours else tvm.IRModule.script
@@ -107,8 +111,8 @@ def _add_cuda(
     script: Callable[[tvm.IRModule], str],
     previews: str | None,
 ) -> None:
-    preview = Preview(plan, previews)
-    if early := preview.source(lambda lowered: _build(lowered, plan.target)):
+    preview = _Preview(plan, previews)
+    if early := preview.source():
         kernel.send(cuda=early)
     with plan.target:
         lowered = plan.parts.lower_all() if plan.parts else plan.lower()
@@ -180,3 +184,62 @@ def _planned_stages(
     }
     output_bytes = sizes.pop("output")
     return list(anatomy.stages(template.plan(config), sizes, output_bytes))
+
+
+# Source for a schedule of several kernels, ahead of the build that gives it for certain.
+# Lowering Winograd's transforms takes ten times as long as lowering the kernel that the knobs
+# change. So each kernel's text is kept, and only those that are new are lowered.
+
+_KERNEL = re.compile(r'^(?=extern "C" __global__)', re.MULTILINE)
+
+
+class _WrittenError(Exception):
+    """Ends a build once it has given its source."""
+
+
+class _Preview:
+    def __init__(self, plan: schedules.Scheduled, folder: str | None) -> None:
+        self._plan = plan
+        self._files: list[Path] = []
+        if folder and (parts := plan.parts):
+            hashes = (tvm.ir.structural_hash(function) % 2**64 for function in parts.functions)
+            self._files = [Path(folder, f"source-{plan.target.arch}-{one:x}.cu") for one in hashes]
+
+    def keep(self, source: str) -> None:
+        """Stores each kernel of a whole build, with the preamble and its declaration."""
+        preamble, *pieces = _KERNEL.split(source)
+        if len(pieces) != 2 * len(self._files):
+            return
+        for place, file in enumerate(self._files):
+            draft = file.with_suffix(f".{os.getpid()}")
+            draft.write_text(preamble + pieces[place] + pieces[len(self._files) + place])
+            draft.replace(file)
+
+    def source(self) -> str | None:
+        known = [file.read_text() if file.exists() else None for file in self._files]
+        if not any(known):
+            return None
+        texts = [text or self._write(place) for place, text in enumerate(known)]
+        pieces = [_KERNEL.split(text) for text in texts]
+        if any(len(one) != 3 for one in pieces):
+            return None
+        preambles, declarations, definitions = zip(*pieces, strict=True)
+        return "".join([max(preambles, key=len), *declarations, *definitions])
+
+    def _write(self, place: int) -> str:
+        def stop(source: str) -> None:
+            written.append(source)
+            raise _WrittenError
+
+        written, parts = [""], self._plan.parts
+        assert parts
+        # The whole build that follows reports whatever goes wrong here.
+        with (
+            contextlib.suppress(_WrittenError, tvm.TVMError, RuntimeError, UnavailableError),
+            cuda_backend.recording() as made,
+            self._plan.target,
+        ):
+            made.on_source = stop
+            _build(parts.lower(place), self._plan.target)
+        name = f"main_kernel_{place}" if place else "main_kernel"
+        return written[-1].replace(" main_kernel(", f" {name}(")

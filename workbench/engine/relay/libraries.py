@@ -1,34 +1,99 @@
-"""Builds a library to hand over, and reads from the build how it is called."""
+"""Builds an op to hand over, for this machine or another, and reads how it is called."""
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tvm
-from tvm import tir
+from tvm import relay, tir
 
-from workbench.engine import graphs, worker
+from workbench import ops
+from workbench.cuda import compiler
+from workbench.engine import graphs, wire, worker
 from workbench.engine.messages import CudaParts, Host, HostKernel, LibraryTensor, TaskSpec, Written
 from workbench.engine.relay import (
     cuda_backend,
+    extraction,
     formula,
     functions,
     gpu_launches,
+    kernel_builds,
     module_files,
-    object_files,
+    op_builds,
     opencl_backend,
+    prepared_weights,
     schedules,
     templates,
 )
-from workbench.engine.relay.bridge import cuda as cuda_bridge
-from workbench.engine.relay.bridge import opencl as opencl_bridge
-from workbench.errors import EngineError, UnavailableError
+from workbench.errors import EngineError, InvalidConfigError, UnavailableError, WorkbenchError
 from workbench.ops import comparison
 from workbench.ops.registry import Packed
 from workbench.space import Config
+
+
+class _Built(NamedTuple):
+    module: tvm.runtime.Module
+    generated: cuda_backend.Generated
+    factory: Any = None  # For an op, what `relay.build` returned.
+
+
+def write_objects(
+    task: TaskSpec, config: Config | None, op: Packed | None, folder: str
+) -> list[str]:
+    path = Path(folder, "kernel.o")
+    with worker.work_limit(worker.patient_seconds(task["flop"])):
+        module_files.save_object(_build(task, config, op).module, path)
+    return [str(path)]
+
+
+def _build(
+    task: TaskSpec,
+    config: Config | None,
+    op: Packed | None,
+    instruments: Sequence[Any] = (),
+) -> _Built:
+    """With an op, the graph module that `relay.build` makes; with none, the template's function."""
+    target = tvm.target.Target(task["target"])
+    if not op_builds.is_relays_choice(task, config) and (
+        problem := schedules.schedule(task, config).problem
+    ):
+        raise InvalidConfigError(problem)
+    try:
+        with kernel_builds.generating(target) as made:
+            if op:
+                whole = ops.unpack(op)
+                factory = _whole_op(task, config, whole, instruments)
+                module = prepared_weights.with_three_entries(factory, next(iter(whole.inputs)))
+            else:
+                factory, module = None, _template_alone(task, config, instruments)
+    except WorkbenchError:
+        raise
+    except Exception as error:
+        raise InvalidConfigError(f"TVM could not build it. {wire.cause(error)}") from None
+    if target.kind.name == "cuda" and not (made.compiled or cuda_backend.is_native()):
+        compiler.compile_source(made.source or "", target.arch)  # Says what is missing.
+    return _Built(module, made, factory)
+
+
+def _whole_op(task: TaskSpec, config: Config | None, op: ops.Op, instruments: Sequence[Any]) -> Any:
+    """With the passes of the build that a run checks, and so with the same kernels."""
+    module, target = extraction.relay_module(op), tvm.target.Target(task["target"])
+    instruments = [prepared_weights.KeptApart(), *instruments]
+    prepared_weights.schedule_transforms_for_gpus()
+    with op_builds.applying(task, config, instruments):
+        return relay.build(module, target)
+
+
+def _template_alone(
+    task: TaskSpec, config: Config | None, instruments: Sequence[Any]
+) -> tvm.runtime.Module:
+    with tvm.target.Target(task["target"]) as target:
+        plan, tensors = schedules.whole(task, config)
+        with tvm.transform.PassContext(instruments=instruments):
+            return tvm.build(plan, tensors, target, name="kernel")
 
 
 class _NotPlainError(Exception):
@@ -51,7 +116,7 @@ def write_library(task: TaskSpec, config: Config | None, op: Packed | None, fold
     """Writes library.o. The library's calls take `tensors` by their places."""
     hosts = _Hosts()
     with worker.work_limit(worker.patient_seconds(task["flop"])):
-        built = object_files.build(task, config, op, [hosts])
+        built = _build(task, config, op, [hosts])
         module_files.save_object(built.module, Path(folder, "library.o"))
     found = _graph(built.factory, Path(folder)) if op else _template(task, config, Path(folder))
     found |= {"tvm": tvm.__version__, "tvm_folder": str(_tvm_folder()), "cuda": None}
@@ -111,10 +176,11 @@ def runtime_files(kind: str) -> list[tuple[str, str]]:
     if kind == "cuda" and not cuda_backend.is_native():
         toolkit = cuda_backend.bridge_toolkit()
         cudart = Path(str(toolkit.cudart))
-        return [(cudart.name, str(cudart)), ("tvm_cuda.so", str(cuda_bridge.ensure(toolkit)))]
+        bridge = cuda_backend.bridge(toolkit).ensure()
+        return [(cudart.name, str(cudart)), ("tvm_cuda.so", str(bridge))]
     if kind == "opencl" and not opencl_backend.is_native():
         with contextlib.suppress(UnavailableError):  # The export then says which TVM it needs.
-            return [("tvm_opencl.so", str(opencl_bridge.ensure()))]
+            return [("tvm_opencl.so", str(opencl_backend.bridge().ensure()))]
     return []
 
 

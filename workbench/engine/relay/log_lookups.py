@@ -1,6 +1,5 @@
 """What TVM itself makes of a log's lines, targets and templates."""
 
-import dataclasses
 import inspect
 import logging
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from workbench.engine import wire, worker
 from workbench.engine.relay import loops, templates, user_objects
 from workbench.engine.relay.extraction import EXTRACT_SECONDS
 from workbench.errors import UnavailableError
-from workbench.ops.workloads import op_of
 from workbench.space import Knob
 from workbench.space.knob import frozen
 
@@ -100,19 +98,7 @@ def knobs_of(name: str, args: Sequence[Any], target: str) -> Sequence[Knob]:
 
 def described(task: Any) -> tuple[dict[str, Any], list[str]]:
     """A task of the user's process as a run would store it, and the names of its arguments."""
-    name, args = user_objects.workload_of(task)
-    custom = not templates.is_built_in(task.func)
-    op = None if custom else op_of(name, args)
-    stored = {
-        "name": name,
-        "op": op.to_dict() if op else None,
-        "target": user_objects.target_of(task).to_dict(),
-        "knobs": [dataclasses.asdict(knob) for knob in templates.space_of(task).knobs],
-        "flop": task.flop,
-        "args": args,
-        "default": False,
-        "custom": custom,
-    }
+    stored = user_objects.as_stored(task, templates.space_of(task).knobs)
     return stored, _parameters(task.func)
 
 

@@ -11,12 +11,10 @@ from workbench.engine.relay import (
     bounds,
     cuda_backend,
     extraction,
-    form_outputs,
     kernel_builds,
     kernel_texts,
     libraries,
     log_lookups,
-    object_files,
     op_builds,
     opencl_backend,
     own_checks,
@@ -49,7 +47,7 @@ class Methods(Engine):
     run_op = staticmethod(runner.run_op)
     read_kernel = staticmethod(kernel_texts.read_kernel)
     nearest_valid = staticmethod(valid_configs.nearest_valid)
-    write_objects = staticmethod(object_files.write_objects)
+    write_objects = staticmethod(libraries.write_objects)
     write_library = staticmethod(libraries.write_library)
     runtime_files = staticmethod(libraries.runtime_files)
     extract = staticmethod(extraction.extract)
@@ -75,9 +73,9 @@ class Methods(Engine):
     run_model = staticmethod(whole.run_model)
     time_in_turn = staticmethod(whole.time_in_turn)
     check_bounds = staticmethod(bounds.check_bounds)
-    evaluate_function = staticmethod(form_outputs.evaluate_function)
-    evaluate_op = staticmethod(form_outputs.evaluate_op)
-    differences = staticmethod(form_outputs.differences)
+    evaluate_function = staticmethod(own_checks.evaluate_function)
+    evaluate_op = staticmethod(own_checks.evaluate_op)
+    differences = staticmethod(own_checks.differences)
     rebuild_task = staticmethod(log_lookups.rebuild_task)
     decode_lines = staticmethod(log_lookups.decode_lines)
     read_targets = staticmethod(log_lookups.read_targets)

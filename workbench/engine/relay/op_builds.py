@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -52,7 +52,7 @@ class _OneRecord(autotvm.task.ApplyHistoryBest):
 
 
 @contextlib.contextmanager
-def with_config(task: TaskSpec, config: Config) -> Iterator[None]:
+def _with_config(task: TaskSpec, config: Config) -> Iterator[None]:
     with _OneRecord(templates.restore(task), templates.entity_of(task, config)) as history:
         yield
     if not history.used:
@@ -76,17 +76,49 @@ def with_implementation(name: str | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _applying(task: TaskSpec, config: Config | None) -> Iterator[None]:
+def _with_template_of(task: TaskSpec) -> Iterator[None]:
+    """Has Relay take the implementation that uses this task's template, and not its favourite."""
+    valid, found = te_compiler.get_valid_implementations, []
+
+    def only(op: Any, attrs: Any, inputs: Any, out_type: Any, target: Any) -> list[Any]:
+        offered = list(valid(op, attrs, inputs, out_type, target))
+        for one in offered:
+            workload = autotvm.task.get_workload(one.compute(attrs, inputs, out_type))
+            if (workload[0] if workload else one.name) == task["name"]:
+                found.append(one)
+                return [one]
+        return offered
+
+    with (
+        mock.patch.object(te_compiler, "get_valid_implementations", only),
+        our_templates.fused_calls.kept(),
+    ):
+        yield
+    if not found:
+        raise EngineError(f"relay.build never offered {task['name']} for this op")
+
+
+def is_relays_choice(task: TaskSpec, config: Config | None) -> bool:
+    """An untuned op is a plain `relay.build`, whichever template that takes."""
+    return config is None and "implementation" in task
+
+
+@contextlib.contextmanager
+def applying(
+    task: TaskSpec, config: Config | None, instruments: Sequence[Any] = ()
+) -> Iterator[None]:
+    """Surrounds `relay.build`, so that it takes the config or schedule."""
     if "ansor" in task:
-        with states.in_relay(task, config):
+        with states.in_relay(task, config, instruments):
             yield
         return
-    chosen = (
-        with_config(task, config)
-        if config is not None
-        else with_implementation(task["implementation"])
-    )
-    with chosen, tvm.transform.PassContext(opt_level=3):
+    if config is not None:
+        chosen = _with_config(task, config)
+    elif is_relays_choice(task, config):
+        chosen = with_implementation(task["implementation"])
+    else:
+        chosen = _with_template_of(task)
+    with chosen, tvm.transform.PassContext(3, instruments=instruments):
         yield
 
 
@@ -101,7 +133,7 @@ def build_op(
     try:
         with (
             worker.work_limit(seconds),
-            _applying(task, config),
+            applying(task, config),
             our_templates.allowing_tf32(whole.allows_tf32),
             kernel_builds.generating(target),
         ):

@@ -1,14 +1,17 @@
 """Lets this process run OpenCL. Building it needs no runtime."""
 
+import ctypes
 import os
 import re
+import sys
 from functools import cache
 
 import tvm
 
 from workbench.engine.relay import setup
-from workbench.engine.relay.bridge import opencl as bridge
-from workbench.targets import host
+from workbench.engine.relay.bridge.library import TVM, Bridge
+from workbench.errors import UnavailableError
+from workbench.targets import host, opencl, opencl_driver
 
 _BUILD, _POSTPROCESS = "target.build.opencl", "tvm_callback_opencl_postproc"
 # TVM spells these with two underscores where it means them, so a bare one is a tensor's name.
@@ -21,6 +24,26 @@ def is_native() -> bool:
     return tvm.get_global_func("device_api.opencl", allow_missing=True) is not None
 
 
+def bridge() -> Bridge:
+    """It holds TVM's OpenCL runtime. See bridge/opencl.cc."""
+    if not sys.platform.startswith("linux"):
+        raise UnavailableError(
+            "The OpenCL bridge needs Linux or WSL2. Elsewhere, build TVM with USE_OPENCL=ON, or "
+            "measure on another machine with wb.remote or --tracker."
+        )
+    parts = ("opencl_device_api.cc", "opencl_module.cc", "texture_pool.cc")
+    return Bridge("OpenCL", parts, (TVM / "3rdparty/OpenCL-Headers",))
+
+
+def _load_bridge() -> None:
+    library = bridge()
+    try:  # This is only the loader of drivers. It loads none until it is asked for a platform.
+        ctypes.CDLL(opencl_driver.LIBRARY, ctypes.RTLD_GLOBAL)
+    except OSError:
+        raise UnavailableError(opencl.missing(opencl_driver.NO_LIBRARY)) from None
+    library.load()
+
+
 @cache
 def enable() -> None:
     """Starts no OpenCL platform, so the process can still fork."""
@@ -29,7 +52,7 @@ def enable() -> None:
     os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(host.cores()))
     if is_native():
         return
-    bridge.load()
+    _load_bridge()
     build, runnable = map(tvm.get_global_func, (_BUILD, "workbench.make_opencl_runnable"))
     tvm.register_func(_BUILD, lambda *given: runnable(build(*given)), override=True)
 
@@ -51,8 +74,4 @@ def enable_with_children() -> None:
     setup.apply()
     avoid_keywords()
     if not is_native():
-        setup.start_children_with(_enable_in_child)
-
-
-def _enable_in_child() -> None:
-    enable_with_children()
+        setup.start_children_with(enable_with_children)

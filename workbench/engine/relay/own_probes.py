@@ -29,9 +29,8 @@ _PEAKS = 32  # How many of those one round has.
 _ROUNDS, _WORK = (64, 4096), 2e10  # Each round costs a reference, so their number has limits.
 _PASSES, _SPARE_RUNS, _SPARE_WORK = 8, 64, 2e8  # A misplaced value may equal the right one.
 _VALUE_WORK = 20  # Making and comparing a value, in multiplications.
-_LEAST_NOISE = number_types.rounding(
-    "float32", 1
-)  # A reference need not be exact where the compute is.
+# A reference need not be exact where the compute is.
+_LEAST_NOISE = number_types.rounding("float32", 1)
 _SUFFIX = ".probes"
 
 

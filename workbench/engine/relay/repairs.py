@@ -35,7 +35,8 @@ def apply() -> None:
     _fuse_into_batch_matmul_on_tensor_cores()
     _widen_the_sums_of_nhwc_depthwise()
     _make_integers_exact()
-    _make_bfloat16_right()
+    _convert_bfloat16_copies()
+    _withhold_what_rounds_bfloat16()
     _reject_misfit_groups()
     _guard_winograd_edges()
     onnx_repairs.apply()
@@ -173,12 +174,7 @@ _LAST_PHASE = 3
 _UNFIT = ("winograd", "tensorcore")
 
 
-def _make_bfloat16_right() -> None:
-    _convert_copies()
-    _withhold_what_rounds()
-
-
-def _convert_copies() -> None:
+def _convert_bfloat16_copies() -> None:
     """TVM keeps inner bfloat16 buffers as float32, and copies the bits into them as if integers.
 
     That is every cache in shared memory. A second run of the same pass converts them properly.
@@ -211,7 +207,7 @@ def _with_lowering_pass(extra: Any) -> Any:
     return tvm.transform.PassContext(int(now.opt_level), *map(list, lists), config)
 
 
-def _withhold_what_rounds() -> None:
+def _withhold_what_rounds_bfloat16() -> None:
     valid = te_compiler.get_valid_implementations
 
     def fit(op: Any, attrs: Any, inputs: Any, *others: Any) -> Any:

@@ -5,9 +5,9 @@ import itertools
 import json
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
 import tvm
@@ -32,14 +32,8 @@ class Scheduled:
     footprint: dict[str, int]
     problem: str | None
     main: int | None  # The place of the GPU kernel that the knobs belong to.
-    _explain: Callable[[], dict[str, str]]
     figures: dict[str, int] = field(default_factory=dict)  # The compiler's, once it is built.
     is_analysed: bool = False  # Whether those are to include its accesses'.
-
-    @property
-    def texts(self) -> dict[str, str]:
-        """An Ansor schedule as Python, and its loop nest."""
-        return self._explain()
 
     @cached_property
     def parts(self) -> kernel_split.Split | None:
@@ -69,8 +63,7 @@ def schedule(task: TaskSpec, config: Config | None) -> Scheduled:
         problem = f"the template rejects it: {entity.errors[0]}"
     if "ansor" in task and needs:
         problem = states.too_many_virtual_threads(task, needs["virtual_threads"]) or problem
-    explain = partial(states.texts, task, config) if "ansor" in task else dict
-    return Scheduled(target, entity, plan, list(tensors), needs, problem, main, explain)
+    return Scheduled(target, entity, plan, list(tensors), needs, problem, main)
 
 
 def whole(task: TaskSpec, config: Config | None) -> tuple[te.Schedule, list[te.Tensor]]:

@@ -18,15 +18,11 @@ def apply() -> None:
 def apply_with_children() -> None:
     """Also covers the worker processes that stock builders, runners and RPC servers start."""
     apply()
-    start_children_with(_apply_in_child)
-
-
-def _apply_in_child() -> None:
-    apply_with_children()
+    start_children_with(apply_with_children)
 
 
 def start_children_with(set_up: Callable[[], None]) -> None:
-    """`set_up` crosses by name, so it must be a plain function of a module."""
+    """`set_up` crosses by name, so it must be at the top level of a module."""
     start = popen_pool.PopenWorker._start
 
     def start_and_set_up(worker: Any) -> None:

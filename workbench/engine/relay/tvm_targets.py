@@ -41,11 +41,9 @@ def parse_target(text: str) -> tuple[str, str, list[str]]:
         raise InputError("target", f"TVM rejects it: {problem.lstrip(': ')}") from None
     if fault := Target(spelled(target), target.kind.name, "").fault:
         raise InputError("target", fault)
-    features: list[str] = []
     if target.kind.name == "llvm":
         _check_processor(target)
-        features = _features(target)
-    return spelled(target), target.kind.name, features
+    return spelled(target), target.kind.name, list(features(target))
 
 
 def spelled(target: tvm.target.Target) -> str:
@@ -59,8 +57,10 @@ def _processors(triple: str) -> list[str]:
     return list(map(str, codegen.llvm_get_cpu_archlist(target)))
 
 
-def _features(target: tvm.target.Target) -> list[str]:
-    return sorted(map(str, codegen.llvm_get_cpu_features(target)))
+def features(target: tvm.target.Target) -> tuple[str, ...]:
+    """Only a processor has any."""
+    found = codegen.llvm_get_cpu_features(target) if target.kind.name == "llvm" else ()
+    return tuple(sorted(map(str, found)))
 
 
 def _check_processor(target: tvm.target.Target) -> None:
@@ -71,5 +71,5 @@ def _check_processor(target: tvm.target.Target) -> None:
         raise InputError("target", f"for {triple}, {guess}")
     for name in (str(item)[1:] for item in target.mattr):
         alone = tvm.target.Target({"kind": "llvm", "mtriple": triple, "mattr": [f"+{name}"]})
-        if name not in _features(alone):
+        if name not in features(alone):
             raise InputError("target", f"for {triple}, LLVM knows no -mattr called {name!r}")

@@ -2,18 +2,19 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any, cast
 
 import tvm
 from tvm import autotvm
 from tvm.auto_scheduler import workload_registry
-from tvm.target import codegen
 
 from workbench.engine import wire
 from workbench.engine.outcome import Outcome, State, Timing
 from workbench.engine.relay import loops, templates, tvm_targets
 from workbench.engine.search_loop import Loop
 from workbench.ops.workloads import op_of
+from workbench.space import Knob
 from workbench.targets import Target
 
 TVM_VERSION: str = tvm.__version__
@@ -28,29 +29,30 @@ def workload_of(task: Any) -> tuple[str, Any]:
 
 
 def target_of(task: Any) -> Target:
-    target, kind = task.target, task.target.kind.name
-    features = codegen.llvm_get_cpu_features(target) if kind == "llvm" else ()
-    return Target(
-        tvm_targets.spelled(target), kind, str(target), None, tuple(sorted(map(str, features)))
-    )
+    target, features = task.target, tvm_targets.features(task.target)
+    return Target(tvm_targets.spelled(target), target.kind.name, str(target), None, features)
+
+
+def as_stored(task: Any, knobs: Sequence[Knob]) -> dict[str, Any]:
+    name, args = workload_of(task)
+    custom = not templates.is_built_in(task.func)
+    op = None if custom else op_of(name, args)
+    return {
+        "name": name,
+        "op": op.to_dict() if op else None,
+        "target": target_of(task).to_dict(),
+        "knobs": list(map(dataclasses.asdict, knobs)),
+        "flop": op.flop if op else task.flop,
+        "args": args,
+        "default": False,
+        "custom": custom,
+    }
 
 
 def stored_form(task: Any) -> tuple[dict[str, Any], str | None]:
     """The task as a run stores it, and its pickled template if that is the user's own."""
-    described = templates.describe(task)
-    custom = described["template"] is not None
-    op = None if custom else op_of(*workload_of(task))
-    stored = {
-        "name": task.name,
-        "op": op.to_dict() if op else None,
-        "target": target_of(task).to_dict(),
-        "knobs": list(map(dataclasses.asdict, loops.explained_knobs(task))),
-        "flop": op.flop if op else task.flop,
-        "args": described["args"],
-        "default": False,
-        "custom": custom,
-    }
-    return stored, described["template"]
+    template = templates.describe(task)["template"]
+    return as_stored(task, loops.explained_knobs(task)), template
 
 
 def function_of(task: Any) -> tuple[str, Any, Any]:

@@ -49,13 +49,13 @@ def state_of(steps: Sequence[Step]) -> Any:
 
 
 def steps_of(task: auto_scheduler.SearchTask, state: Any) -> list[Step]:
-    trial, result = auto_scheduler.MeasureInput(task, state), result_of(1.0)
+    trial, result = auto_scheduler.MeasureInput(task, state), _any_result()
     steps: list[Step] = json.loads(measure_record.dump_record_to_string(trial, result))["i"][1][1]
     return steps
 
 
-def result_of(seconds: float | None) -> auto_scheduler.MeasureResult:
-    return auto_scheduler.MeasureResult([seconds or 1e10], 0 if seconds else 4, "", 0, 0)
+def _any_result() -> auto_scheduler.MeasureResult:
+    return auto_scheduler.MeasureResult([1.0], 0, "", 0, 0)
 
 
 def one_thread_a_value(dag: auto_scheduler.ComputeDAG) -> Iterator[Step]:
@@ -101,6 +101,7 @@ def too_many_virtual_threads(task: TaskSpec, count: int) -> str | None:
 
 
 def texts(task: TaskSpec, config: Config | None) -> dict[str, str]:
+    """The schedule as Python, and its loop nest."""
     dag, state = restore(task).compute_dag, _chosen(task, config)
     with _replaying():
         loops = str(dag.infer_bound_from_state(state))
@@ -111,7 +112,7 @@ class _OneRecord(auto_scheduler.ApplyHistoryBest):
     """A log of one record, which notes whether the build took it."""
 
     def __init__(self, task: auto_scheduler.SearchTask, state: Any) -> None:
-        super().__init__([(auto_scheduler.MeasureInput(task, state), result_of(1.0))])
+        super().__init__([(auto_scheduler.MeasureInput(task, state), _any_result())])
         self.used = False
 
     def update(self, target: tvm.target.Target, key: str, state: Any) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from tvm import te
 
 from workbench.engine.relay import functions
-from workbench.engine.relay.bounds import findings
-from workbench.engine.relay.bounds.index_checks import Doubt, Judge, Outside
+from workbench.engine.relay.bounds.index_checks import Doubt, Judge, Outside, value_at
 from workbench.engine.relay.bounds.reads import Read, reads_of
+from workbench.engine.relay.bounds.search import Point
 from workbench.engine.relay.bounds.terms import Terms
 from workbench.ops.functions import FunctionSpec
 
@@ -43,7 +43,7 @@ class _Examination:
             self._skip(op, f"it is {kind}, whose body is not checked")
 
     def _skip(self, op: Any, why: str) -> None:
-        self.unknown.append(findings.skipped(str(op.name), why))
+        self.unknown.append(f"Could not tell whether {op.name} reads in bounds: {why}.")
 
     def _compute(self, op: Any) -> None:
         terms = Terms()
@@ -64,10 +64,10 @@ class _Examination:
             elif verdict and op in self._partly_computed:
                 doubts[_IN_A_SCAN].append(dimension)
             elif isinstance(verdict, Outside):
-                found = findings.outside(stage, read, dimension, verdict.point)
+                found = _outside_in_words(stage, read, dimension, verdict.point)
                 # One for each dimension, however many of a stencil's reads leave it.
                 self.outside.setdefault((op, read.tensor, dimension, found["size"]), found)
-        self.unknown += [findings.doubt(stage, read, dims, why) for why, dims in doubts.items()]
+        self.unknown += [_doubt_in_words(stage, read, dims, why) for why, dims in doubts.items()]
 
 
 class Examined(TypedDict):
@@ -94,3 +94,36 @@ def examine(tensors: Sequence[te.Tensor], seconds: float = SECONDS) -> Examined:
 
 def check_bounds(function: FunctionSpec) -> Examined:
     return examine(functions.call(function).tensors)
+
+
+def _outside_in_words(stage: str, read: Read, dimension: int, point: Point) -> dict[str, Any]:
+    indices = [value_at(index, point) for index in read.indices]
+    size = value_at(read.shape[dimension], point)
+    at: dict[str, int] = {}
+    for axis, value in point.items():
+        name = str(axis.label)
+        while name in at:  # TVM calls every unnamed reduce axis rv.
+            name += "'"
+        at[name] = value
+    shown = ["?" if index is None else str(index) for index in indices]
+    element = ", ".join(shown)
+    valid = f"0 to {size - 1}" if size else "none"
+    place = ", ".join(f"{name}={value}" for name, value in at.items())
+    text = (
+        f"{stage} reads outside {read.tensor}: index {shown[dimension]} in dimension "
+        f"{dimension}, where the valid ones are {valid}. "
+        f"{f'At {place} it' if at else 'It'} reads {read.tensor}[{element}].{_hint(read, point)}"
+    )
+    known = {"stage": stage, "tensor": read.tensor, "dimension": dimension}
+    return known | {"index": indices[dimension], "size": size, "at": at, "text": text}
+
+
+def _hint(read: Read, point: Point) -> str:
+    if any(value_at(condition, point) == 0 for condition in read.context.preceding):
+        return " TVM evaluates every part of a te.all or te.any: nest two te.if_then_else."
+    return ""
+
+
+def _doubt_in_words(stage: str, read: Read, dimensions: list[int], why: str) -> str:
+    which = f"dimension{'s' * (len(dimensions) > 1)} {', '.join(map(str, dimensions))}"
+    return f"Could not tell whether {stage} reads outside {read.tensor} in {which}: {why}."

@@ -13,12 +13,11 @@ from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench import ops, wording
 from workbench.engine import wire, worker
-from workbench.engine.relay import extraction, loops, templates
-from workbench.engine.relay.models import scratch_files, shortcuts
+from workbench.engine.relay import extraction, folding, loops
+from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.our_templates import fused_calls
 from workbench.engine.relay.templates import plain
 from workbench.errors import InputError
-from workbench.ops import Op
 
 _SECONDS = 900
 _PACKED = "NC16n4c"
@@ -26,31 +25,23 @@ _PACKED = "NC16n4c"
 Workloads = tuple[tuple[str, Any], ...]
 
 
+def _may_have_templates(call: Any) -> bool:
+    if not isinstance(call.op, tvm.ir.Op):
+        return False
+    tensors = all(isinstance(one.checked_type, relay.TensorType) for one in call.args)
+    heavy = (call.op.get_attr("TOpPattern") or 0) >= relay.op.OpPattern.OUT_ELEMWISE_FUSABLE
+    return bool(tensors and heavy and call.op.get_attr("FTVMStrategy"))
+
+
 def _calls(function: Any) -> list[Any]:
     """The calls that may have templates, in the order that they run."""
-    found = []
-
-    def look(node: Any) -> None:
-        if isinstance(node, relay.Call) and isinstance(node.op, tvm.ir.Op):
-            tensors = all(isinstance(one.checked_type, relay.TensorType) for one in node.args)
-            heavy = (node.op.get_attr("TOpPattern") or 0) >= relay.op.OpPattern.OUT_ELEMWISE_FUSABLE
-            if tensors and heavy and node.op.get_attr("FTVMStrategy"):
-                found.append(node)
-
-    relay.analysis.post_order_visit(function.body, look)
-    return found
+    return list(filter(_may_have_templates, folding.calls_in(function.body)))
 
 
 def _fused_calls(main: Any) -> list[Any]:
     """A walk meets a fused function before its arguments, and a shared one only once."""
-    found = []
-
-    def look(node: Any) -> None:
-        if isinstance(node, relay.Call) and isinstance(node.op, relay.Function):
-            found.extend(_calls(node.op))
-
-    relay.analysis.post_order_visit(main.body, look)
-    return found
+    fused = (one.op for one in folding.calls_in(main.body) if isinstance(one.op, relay.Function))
+    return [call for function in fused for call in _calls(function)]
 
 
 def _as_built(call: Any, target: tvm.target.Target) -> Any:
@@ -71,7 +62,7 @@ def _workloads(call: Any, target: tvm.target.Target) -> tuple[Workloads, Workloa
     """Those of all of its implementations, and of the one that an untuned build uses."""
     call = _as_built(call, target)
     kinds = (argument.checked_type for argument in call.args)
-    inputs = [te.placeholder(templates.plain(kind.shape), kind.dtype) for kind in kinds]
+    inputs = [te.placeholder(plain(kind.shape), kind.dtype) for kind in kinds]
     arguments = call.attrs, inputs, call.checked_type
     tracer = autotvm.task.TaskExtractEnv.get()
     every: list[tuple[str, Any]] = []
@@ -87,7 +78,7 @@ def _workloads(call: Any, target: tvm.target.Target) -> tuple[Workloads, Workloa
     return tuple(dict.fromkeys(every)), () if fused_calls.op_of(call) else tuple(default)
 
 
-def _op_with(workloads: Workloads, call: Any, target: tvm.target.Target) -> Op | None:
+def _op_with(workloads: Workloads, call: Any, target: tvm.target.Target) -> ops.Op | None:
     """An op can check a layer's kernels only if a build of it asks for the same configs."""
     if (op := op_of(call)) is None:
         return None
@@ -120,7 +111,7 @@ def model_layers(folder: str, name: str, target: str) -> list[FoundLayer]:
     counts: Counter[Workloads] = Counter()
     # Templates are tuned on the layouts that they have before this pass, as in AutoTVM.
     passes = tvm.transform.PassContext(
-        opt_level=3, disabled_pass=["AlterOpLayout"], instruments=shortcuts.instruments()
+        opt_level=3, disabled_pass=["AlterOpLayout"], instruments=folding.shortcuts()
     )
     try:
         with worker.work_limit(_SECONDS), passes, fused_calls.kept():

@@ -11,8 +11,9 @@ from tvm import relay
 from workbench import notices
 from workbench.engine import wire, worker
 from workbench.engine.agreement import ONNX_COPY, Fed
+from workbench.engine.relay import folding
 from workbench.engine.relay.models import scratch_files
-from workbench.engine.relay.onnx import files, importer, weights
+from workbench.engine.relay.onnx import files, importer
 from workbench.errors import InputError
 
 _SECONDS = 900
@@ -34,12 +35,12 @@ def inspect_onnx(path: str, name: str) -> tuple[list[Fed], list[str]]:
     importer.check_operators(model, name)
     inputs = files.inputs(model)
     importer.check_types(model, name)
-    return inputs, weights.paths(model, path)
+    return inputs, files.weight_paths(model, path)
 
 
 def import_onnx(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> Findings:
     model = files.read(path, name)
-    weights.load(model, path, name)
+    files.load_weights(model, path, name)
     files.fix_shapes(model, shapes)
     if remark := importer.opset_remark(model):
         notices.notify(remark)
@@ -68,14 +69,11 @@ def import_relay(path: str, name: str, shapes: dict[str, list[int]], folder: str
 
 def _precision(module: tvm.IRModule) -> Findings:
     summed, made = set(), set()
-
-    def look(node: Any) -> None:
-        if isinstance(node, relay.Call) and isinstance(node.checked_type, relay.TensorType):
-            made.add(str(node.checked_type.dtype))
-            if re.search("conv|dense|matmul", getattr(node.op, "name", "")):
-                summed.add(str(node.args[0].checked_type.dtype))
-
-    relay.analysis.post_order_visit(module["main"].body, look)
+    for call in folding.calls_in(module["main"].body):
+        if isinstance(call.checked_type, relay.TensorType):
+            made.add(str(call.checked_type.dtype))
+            if re.search("conv|dense|matmul", getattr(call.op, "name", "")):
+                summed.add(str(call.args[0].checked_type.dtype))
     return {"dtypes": sorted(summed), "half": bool(made & {"float16", "bfloat16", "int8", "uint8"})}
 
 

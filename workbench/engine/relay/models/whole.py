@@ -16,8 +16,8 @@ from workbench.engine.measurements import failure
 from workbench.engine.messages import Built
 from workbench.engine.opened import Call, Opened
 from workbench.engine.outcome import Outcome, State, Timing, build_failure
-from workbench.engine.relay import kernel_builds, op_builds, runner
-from workbench.engine.relay.models import scratch_files, shortcuts
+from workbench.engine.relay import folding, kernel_builds, op_builds, runner
+from workbench.engine.relay.models import scratch_files
 from workbench.engine.relay.onnx import files, reference
 
 BUILD_SECONDS, RUN_SECONDS = 1800, 600
@@ -67,7 +67,7 @@ def build_model(
             worker.work_limit(BUILD_SECONDS),
             autotvm.apply_history_best(str(log)) if records else contextlib.nullcontext(),
             tvm.transform.PassContext(
-                opt_level, instruments=shortcuts.instruments() if opt_level else []
+                opt_level, instruments=folding.shortcuts() if opt_level else []
             ),
             kernel_builds.generating(for_target),
         ):

@@ -11,8 +11,7 @@ from tvm.relay.frontend import onnx as frontend
 
 from workbench.engine.relay.onnx import files
 from workbench.engine.relay.onnx.values import ByTvm, dtype_of
-
-HALVES = ("float16", "bfloat16")
+from workbench.ops.number_types import HALVES
 
 _NO_ARITHMETIC = re.compile(
     r"Cast.*|Concat.*|Dropout|Expand|Flatten|Gather.*|Identity|If|Loop|Optional.*|Reshape|Scan|"

@@ -12,15 +12,7 @@ from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
 from workbench.engine import agreement
-from workbench.engine.relay.onnx import (
-    edges,
-    files,
-    halves,
-    operators,
-    patterns,
-    resizes,
-    spellings,
-)
+from workbench.engine.relay.onnx import files, halves, operators, patterns, resizes, spellings
 
 
 @cache
@@ -48,7 +40,7 @@ def apply() -> None:
                 return made
             if op in ("Resize", "Upsample"):
                 return resizes.convert(given, attributes, by_tvm, importer.is_pytorch)
-            return edges.convert(op, given, attributes, by_tvm)
+            return operators.with_edges_mended(op, given, attributes, by_tvm)
 
         if (fused := importer.finder.next_node(attributes)) is not None:
             return fused

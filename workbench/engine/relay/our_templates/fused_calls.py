@@ -13,7 +13,6 @@ from typing import Any
 
 import tvm
 from tvm import relay
-from tvm.relay.op import op as registry
 
 from workbench import ops, templates
 from workbench.engine.relay.our_templates import tasks
@@ -49,6 +48,10 @@ def _op(attrs: Any) -> Fused:
     return op
 
 
+def _type(_inputs: Any, attrs: Any) -> Any:
+    return relay.TensorType(*_op(attrs).tensors["output"])
+
+
 def op_of(node: Any) -> Fused | None:
     return _op(node.attrs) if isinstance(node.attrs, tvm.ir.DictAttrs) else None
 
@@ -82,15 +85,7 @@ def register(
 
     counts = [(kind, len(op.example().inputs)) for kind, op in FUSED.items()]
     for kind, count in (*counts, ("attention", _MOST_INPUTS)):
-        registry.register(name := _name(kind, count))
-        relay.op.get(name).set_num_inputs(count)
-        relay.op.get(name).set_attrs_type_key("DictAttrs")
-        relay.op.get(name).add_type_rel(
-            name, lambda _, attrs: relay.TensorType(*_op(attrs).tensors["output"])
-        )
-        registry.register_pattern(name, relay.op.OpPattern.OPAQUE)
-        registry.register_stateful(name, False)
-        registry.register_legalize(name, steps_unless_tuned)
-        for_any_target = tvm.target.get_native_generic_func(f"{name}_strategy")
-        for_any_target.set_default(strategy)
-        registry.register_strategy(name, for_any_target)
+        name = _name(kind, count)
+        declared = tasks.declare_op(name, count, relay.op.OpPattern.OPAQUE, _type, strategy)
+        declared.set_attrs_type_key("DictAttrs")
+        relay.op.register_legalize(name, steps_unless_tuned)

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import tvm
 from tvm import relay, te
-from tvm.relay.op import op as registry
 
 from workbench.engine.relay.our_templates import cpu_kernels, tasks
 from workbench.targets import Target
@@ -55,11 +53,4 @@ def register(template: tasks.Registered) -> None:
         )
         return made
 
-    registry.register(_OP)
-    relay.op.get(_OP).set_num_inputs(2)
-    relay.op.get(_OP).add_type_rel(_OP, _type)
-    registry.register_pattern(_OP, relay.op.OpPattern.OUT_ELEMWISE_FUSABLE)
-    registry.register_stateful(_OP, False)
-    for_any_target = tvm.target.get_native_generic_func(f"{_OP}_strategy")
-    for_any_target.set_default(strategy)
-    registry.register_strategy(_OP, for_any_target)
+    tasks.declare_op(_OP, 2, relay.op.OpPattern.OUT_ELEMWISE_FUSABLE, _type, strategy)

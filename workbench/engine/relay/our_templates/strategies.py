@@ -14,6 +14,7 @@ from tvm.relay.backend import te_compiler
 from tvm.topi.utils import get_const_tuple
 
 from workbench import templates
+from workbench.engine.relay import folding
 from workbench.engine.relay.our_templates import fused_calls, packed_dense, tasks
 from workbench.templates.products import ITEM_BYTES
 
@@ -139,9 +140,8 @@ def _add_strategy(kind: str) -> None:
             )
         return found
 
-    for_any_target = tvm.target.get_native_generic_func(f"{kind}_strategy_with_workbench")
-    for_any_target.set_default(strategy)
-    relay.op.op.register_strategy(f"nn.{kind}", for_any_target, _AFTER_STOCK)
+    generic = tasks.for_any_target(f"{kind}_strategy_with_workbench", strategy)
+    relay.op.op.register_strategy(f"nn.{kind}", generic, _AFTER_STOCK)
 
 
 def _placeholders(types: Sequence[Any]) -> list[te.Tensor]:
@@ -150,10 +150,8 @@ def _placeholders(types: Sequence[Any]) -> list[te.Tensor]:
 
 def _best_cost(op: Any, rewritten: Any, target: tvm.target.Target) -> float:
     """Of the call of `op` within an expression."""
-    calls: list[Any] = []
     typed = relay.transform.InferType()(tvm.IRModule.from_expr(rewritten))["main"]
-    relay.analysis.post_order_visit(typed, calls.append)
-    call = next((one for one in calls if isinstance(one, relay.Call) and one.op == op), None)
+    call = next((one for one in folding.calls_in(typed) if one.op == op), None)
     if call is None:
         return math.inf
     given = call.attrs, _placeholders([one.checked_type for one in call.args]), call.checked_type

@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import tvm
-from tvm import autotvm, te, tir
+from tvm import autotvm, relay, te, tir
 from tvm.autotvm.task.space import ConfigEntity, InstantiationError, OtherOptionEntity
-from tvm.target import codegen
+from tvm.relay.op import op as registry
 
 from workbench import templates
+from workbench.engine.relay import tvm_targets
 from workbench.engine.relay.our_templates import cpu_kernels, cuda_kernels, fused_loops
 from workbench.targets import Target
 from workbench.templates import convolutions, products
@@ -29,8 +30,8 @@ def target_of(target: tvm.target.Target) -> Target:
 
 @cache
 def _target(text: str, kind: str) -> Target:
-    features = codegen.llvm_get_cpu_features(tvm.target.Target(text)) if kind == "llvm" else ()
-    return Target(text, kind, "", features=tuple(sorted(map(str, features))))
+    features = tvm_targets.features(tvm.target.Target(text)) if kind == "llvm" else ()
+    return Target(text, kind, "", features=features)
 
 
 def template_of(task: autotvm.task.Task) -> Template | None:
@@ -88,6 +89,27 @@ def register(offer: templates.Offer) -> Registered:
         autotvm.register_topi_compute(offer.name)(compute),
         autotvm.register_topi_schedule(offer.name)(schedule),
     )
+
+
+def for_any_target(name: str, strategy: Callable[..., Any]) -> Any:
+    """Relay takes a strategy only as a generic function."""
+    generic = tvm.target.get_native_generic_func(name)
+    generic.set_default(strategy)
+    return generic
+
+
+def declare_op(
+    name: str, inputs: int, pattern: int, type_of: Callable[..., Any], strategy: Callable[..., Any]
+) -> Any:
+    """A new Relay op. `pattern` says what it may be fused with."""
+    registry.register(name)
+    op = relay.op.get(name)
+    op.set_num_inputs(inputs)
+    op.add_type_rel(name, type_of)
+    registry.register_pattern(name, pattern)
+    registry.register_stateful(name, False)
+    registry.register_strategy(name, for_any_target(f"{name}_strategy", strategy))
+    return op
 
 
 def _written_out(template: Any, values: Values, arguments: Sequence[Any]) -> te.Tensor:

@@ -32,7 +32,6 @@ def ask_device(
     """`kind` and `triple` are the user's, if they named a target. "gpu" is either kind of GPU."""
     started, said = time.monotonic(), False
     lease = Lease(where)
-    worker.before_exit(lease.close)
     while True:
         with lease.use(_ASKING_SECONDS, 0.25) as session:
             if session:

@@ -26,7 +26,6 @@ from workbench.rpc import tracker
 from workbench.rpc.address import Address
 from workbench.targets import host
 from workbench.targets.device import Device
-from workbench.targets.remote import Remote
 
 _GRACE_SECONDS = 3.0  # For a living server to say that the session's time is up.
 _SILENCE_SECONDS = 8.0
@@ -96,6 +95,7 @@ class _Borrowed(RelayDevice):
 
 
 _borrowed: _Borrowed | None = None
+_lease = cache(Lease)  # One for each remote, kept from visit to visit.
 
 
 def _misfit(device: Device, session: Session, servers: dict[str, DeviceReport]) -> Wait | None:
@@ -127,13 +127,6 @@ def _telling_of_silence(session: Session) -> Iterator[None]:
         yield
     finally:
         timer.cancel()
-
-
-@cache
-def _lease(remote: Remote) -> Lease:
-    lease = Lease(remote)
-    worker.before_exit(lease.close)
-    return lease
 
 
 def await_turn(visit: Visit) -> None:

@@ -11,6 +11,7 @@ from concurrent import futures
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from workbench.engine import worker
 from workbench.engine.relay.remote.session import Session
 from workbench.errors import UnavailableError
 from workbench.rpc import tracker
@@ -50,6 +51,7 @@ class Lease:
         self._watch: tracker.Connection | None = None
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()
+        worker.before_exit(self.close)
 
     def ready(self, seconds: float, patience: float) -> bool:
         """Whether a session with `seconds` left is in hand. If not, one is on its way."""

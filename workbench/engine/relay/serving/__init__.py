@@ -1,5 +1,4 @@
 """This machine's end of TVM's RPC: a server for each device, and a tracker.
 
-The command line imports `accounts`, `listening`, `offers` and `processes`. The rest runs in its
-children.
+The command line imports `endpoints`, `offers` and `processes`. The rest runs in its children.
 """
