@@ -171,7 +171,7 @@ def test_where_the_wheels_run(place, named):
 
 def test_another_platform_and_a_small_disk_are_refused_before_pip_starts(monkeypatch):
     steps = []
-    monkeypatch.setattr(installer, "DISK_BYTES", 2**60)
+    monkeypatch.setattr(pins, "DISK_BYTES", 2**60)
     with pytest.raises(wb.UnavailableError, match="Make room, or set TVM_WORKBENCH_ENGINES"):
         installer.install("relax", lambda *step: steps.append(step))
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
