@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from workbench.errors import UnavailableError
@@ -13,6 +14,9 @@ from workbench.targets.target import Target
 # A program's name comes from here, and never from a target's own text.
 _GNU_MACHINES = ("aarch64", "x86_64", "i686", "riscv64", "powerpc64le", "s390x", "loongarch64")
 _GNU_PREFIXES = {machine: f"{machine}-linux-gnu" for machine in _GNU_MACHINES}
+
+# For this machine's trials. A kernel needs no C++ library, and reading that is half of a link.
+C_ONLY = ["-nodefaultlibs", "-lm", "-lc", "-lgcc"] if sys.platform == "linux" else []
 
 
 def compiler() -> list[str] | None:

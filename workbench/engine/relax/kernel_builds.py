@@ -33,7 +33,9 @@ def export(module: Any, stem: Path) -> str:
     if (compiler := linkers.compiler()) is None:
         raise UnavailableError("The relax engine links kernels with g++, and none is on PATH.")
     path = stem.with_suffix(".so")
-    module.export_library(str(path), cc=compiler[0], workspace_dir=str(stem.parent))
+    module.export_library(
+        str(path), cc=compiler[0], options=linkers.C_ONLY, workspace_dir=str(stem.parent)
+    )
     return str(path)
 
 

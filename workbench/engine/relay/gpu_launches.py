@@ -82,9 +82,13 @@ def outside_in(body: tvm.tir.Stmt, into_loops: bool = True) -> Iterator[Any]:
         yield (statement := statements.pop())
         if isinstance(statement, tvm.tir.SeqStmt):
             statements.extend(reversed(list(statement.seq)))
-        elif into_loops or not isinstance(statement, tvm.tir.For):
-            parts = (getattr(statement, part, None) for part in ("else_case", "then_case", "body"))
-            statements.extend(part for part in parts if part is not None)
+        elif isinstance(statement, tvm.tir.IfThenElse):
+            branches = statement.else_case, statement.then_case
+            statements.extend(one for one in branches if one is not None)
+        elif isinstance(statement, tvm.tir.BufferStore | tvm.tir.Evaluate):
+            continue  # Most statements are these, and TVM is slow to say that it has no `body`.
+        elif (into_loops or not isinstance(statement, tvm.tir.For)) and hasattr(statement, "body"):
+            statements.append(statement.body)
 
 
 def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:

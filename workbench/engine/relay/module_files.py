@@ -20,7 +20,9 @@ def export(module: tvm.runtime.Module, stem: Path) -> str:
             path = stem.with_suffix(".so")
     elif cxx := linkers.compiler():
         path = stem.with_suffix(".so")
-        module.export_library(str(path), cc=cxx[0], workspace_dir=str(stem.parent))
+        module.export_library(
+            str(path), cc=cxx[0], options=linkers.C_ONLY, workspace_dir=str(stem.parent)
+        )
     else:  # With no linker, the runner compiles the module in memory.
         path = stem.with_suffix(".ll")
         module.save(str(path))
