@@ -31,7 +31,9 @@ def texts(library: Library, target: Target, threads: int | None = None) -> dict[
     )
     if library.cuda and not library.cuda["problem"]:
         files["standalone.cu"] = standalone.source(library, library.cuda)
-        files["Makefile"] += standalone.rules(files["standalone.cu"], library.cuda, target.arch)
+        files["Makefile"] += standalone.rules(
+            files["standalone.cu"], library.cuda, str(target.arch)
+        )
     return files
 
 
