@@ -67,9 +67,9 @@ INSTALLED_BY_MAKE = {
 
 # Only these run kernels on every core. Elsewhere the other threads would just spin, on a core that
 # another test is using.
-_EVERY_CORE = ("engine", "exporting", "gpu", "our_templates")
-_EVERY_CORE += ("test_ansor", "test_contract", "test_cpu_kernels", "test_relax_ops")
-_EVERY_CORE += ("test_model_references",)
+_EVERY_CORE = ("gpu", "our_templates", "test_ansor", "test_contract", "test_cpu_kernels")
+_EVERY_CORE += ("test_export", "test_model_references", "test_processes", "test_relax_export")
+_EVERY_CORE += ("test_relax_ops",)
 _ONE_THREADS_ENGINES = {}
 
 

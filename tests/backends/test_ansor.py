@@ -132,9 +132,9 @@ def test_each_op_tunes_and_a_real_build_matches_numpy(op):
 
 
 def test_stock_relay_finds_an_ops_record():
-    op = wb.ops.conv2d((1, 8, 8, 8), (8, 8, 3, 3))
+    op = wb.ops.conv2d((1, 4, 4, 4), (4, 4, 3, 3))
     run = wb.extract(op, "cpu")[0].tune(tuner="ansor", trials=1).wait()
-    weights = {"weight": np.ones((8, 8, 3, 3), "float32")}
+    weights = {"weight": np.ones((4, 4, 3, 3), "float32")}
     module, target = extraction.relay_module(op), tvm.target.Target(run.tasks[0].target.tvm)
     (stock,), _ = auto_scheduler.extract_tasks(module, weights, target)
     assert auto_scheduler.load_best_record(str(run.log), stock.workload_key, target)[0]
@@ -157,7 +157,7 @@ def test_a_very_long_dense_tunes_and_each_failed_trial_has_its_cause():
 
 
 def test_cuda_schedules_are_explored_with_no_gpu(tmp_path):
-    op = wb.ops.conv2d((1, 8, 8, 16), (3, 3, 16, 16), padding=1, layout="NHWC")
+    op = wb.ops.conv2d((1, 4, 4, 4), (2, 2, 4, 8), padding=1, layout="NHWC")
     task = wb.extract(op, "h100", tuner="ansor")[0]
     config = task.nearest_valid(task.space.sample(1, seed=0)[0].index)
     kernel = task.kernel(config)
@@ -229,6 +229,6 @@ def test_format_3_opens_whole():
 
 @pytest.mark.parametrize("target", ["cpu", "t4"])
 def test_an_op_with_a_bias_is_built_with_its_schedule(target, tmp_path):
-    op = wb.ops.conv2d((1, 8, 8, 8), (3, 3, 8, 8), padding=1, bias=True, layout="NHWC")
+    op = wb.ops.conv2d((1, 4, 4, 4), (2, 2, 4, 8), padding=1, bias=True, layout="NHWC")
     (task,) = wb.extract(op, target, tuner="ansor")
     assert task.build(task.nearest_valid(0), out=tmp_path / "op.o").stat().st_size > 0

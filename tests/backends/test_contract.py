@@ -14,7 +14,7 @@ import workbench as wb
 from workbench.engine import interpreters
 from workbench.engine.measurer import Measurer
 
-OP = wb.ops.dense((16, 64), (32, 64), bias=True, relu=True)
+OP = wb.ops.dense((4, 16), (8, 16), bias=True, relu=True)
 CONV = wb.ops.conv2d((1, 4, 7, 7), (32, 4, 3, 3), padding=1)
 OWN_KNOBS = {"BLOCK": [32, 64, 128, 2048], "ITEMS": range(1, 65)}
 # How to extract each, or else how to make it. conftest.py marks the runs of "cuda" as a GPU's.
@@ -46,8 +46,8 @@ import tvm
 from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 database = ms.database.JSONDatabase(work_dir=os.path.dirname(log))
-data, weight, bias = (np.ones(shape, "float32") for shape in ((16, 64), (32, 64), (32,)))
-builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((16, 64), "float32"))
+data, weight, bias = (np.ones(shape, "float32") for shape in ((4, 16), (8, 16), (8,)))
+builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((4, 16), "float32"))
 with builder.function("main", [x]):
     with builder.dataflow():
         y = relax.op.nn.relu(relax.op.linear(x, relax.const(weight), relax.const(bias)))
@@ -59,7 +59,7 @@ record = database.query_tuning_record(task.dispatched[0], target, task.task_name
 seconds = np.mean([float(one) for one in record.run_secs])
 built = ms.relax_integration.compile_relax(database, builder.get(), target, None)
 main = relax.VirtualMachine(built, tvm.cpu())["main"]
-assert (main(tvm.runtime.tensor(data)).numpy() == 65).all()
+assert (main(tvm.runtime.tensor(data)).numpy() == 17).all()
 """,
     "cuda": """
 import json

@@ -9,6 +9,35 @@ from support import alive, until
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.usefixtures("no_gpu")
+def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, expect):
+    lab.shut_down_kernel()  # As a newcomer starts.
+    lab.replace_page()
+    page = lab.page
+    lab.open()
+    lab.start_cell(0)
+    lab.press("Show CUDA")
+    expect(lab.source()).to_contain_text("__global__")
+    expect(page.get_by_text("Jupyter news")).to_have_count(0)
+    lab.press("Random")
+    expect(page.locator(".wb-side h4")).to_contain_text("Config")
+    page.get_by_placeholder("config index").fill("83")
+    page.keyboard.press("Enter")
+    expect(page.locator(".wb-side h4")).to_have_text("Config 83")
+    lab.tab("Space")
+    expect(page.locator(".wb-tabs")).to_contain_text("= 90,316,800 configs")
+
+    lab.press("Tune")
+    expect(page.locator(".wb-note")).to_contain_text("needs an NVIDIA GPU")
+    lab.press("Play a recording")
+    expect(page.locator(".wb-badge")).to_have_text("Recording")
+    expect(page.locator(".wb-spread")).to_contain_text("measured on NVIDIA")
+    until(lambda: lab.points().count() > 3)
+    lab.tab("Trials")
+    page.locator("tr[data-key]:visible").first.click()
+    expect(page.locator(".wb-side")).to_contain_text("registers")
+
+
 def test_pick_tune_watch_stop_click_and_read_cuda(lab, expect):
     page = lab.page
     lab.open()
@@ -74,33 +103,6 @@ def test_pick_tune_watch_stop_click_and_read_cuda(lab, expect):
     expect(page.locator(".wb-status")).to_contain_text(f"{trials} trials")
     expect(page.locator(".wb-tasks")).to_contain_text("conv2d_NCHWc")
     expect(page.locator(".wb-side h4")).to_contain_text("the best")
-
-
-@pytest.mark.usefixtures("no_gpu", "own_page")
-def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, expect):
-    page = lab.page
-    lab.open()
-    lab.start_cell(0)
-    lab.press("Show CUDA")
-    expect(lab.source()).to_contain_text("__global__")
-    expect(page.get_by_text("Jupyter news")).to_have_count(0)
-    lab.press("Random")
-    expect(page.locator(".wb-side h4")).to_contain_text("Config")
-    page.get_by_placeholder("config index").fill("83")
-    page.keyboard.press("Enter")
-    expect(page.locator(".wb-side h4")).to_have_text("Config 83")
-    lab.tab("Space")
-    expect(page.locator(".wb-tabs")).to_contain_text("= 90,316,800 configs")
-
-    lab.press("Tune")
-    expect(page.locator(".wb-note")).to_contain_text("needs an NVIDIA GPU")
-    lab.press("Play a recording")
-    expect(page.locator(".wb-badge")).to_have_text("Recording")
-    expect(page.locator(".wb-spread")).to_contain_text("measured on NVIDIA")
-    until(lambda: lab.points().count() > 3)
-    lab.tab("Trials")
-    page.locator("tr[data-key]:visible").first.click()
-    expect(page.locator(".wb-side")).to_contain_text("registers")
 
 
 def test_bad_input_gets_a_message_beside_its_field(lab, expect):

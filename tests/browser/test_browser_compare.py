@@ -11,8 +11,8 @@ def test_a_comparison_is_live_and_its_bests_can_be_diffed(lab, expect):
     lab.open(
         (ROOT / "tests" / "forms.py").read_text() + "\nimport workbench as wb\n"
         "forms = {'<i>two': two_stages, 'one': one_stage, 'faulty': padded_too_far}\n"
-        "wb.compare(forms, 'cpu', args=SMALL, trials=3)",
-        "wb.compare(forms, 'cpu', args=SMALL, trials=5000)",
+        "wb.compare(forms, 'cpu', args=(8, 2, 4, 3, 2, 1), trials=3)",
+        "wb.compare(forms, 'cpu', args=(8, 2, 4, 3, 2, 1), trials=5000)",
     )
     lab.start_cell(0)
     expect(root).to_contain_text("<i>two and one agree on the same random data")

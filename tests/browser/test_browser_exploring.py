@@ -267,7 +267,7 @@ def test_turning_knobs_and_surveying_with_no_gpu(lab, expect):
 
 def test_measuring_by_hand_tuning_only_here_and_racing(lab, expect):
     page = lab.page
-    lab.open(PANEL.format('wb.ops.conv2d("1x8x14x14", "16x8x3x3"), "cpu"'))
+    lab.open(PANEL.format('wb.ops.conv2d("1x4x4x4", "16x4x1x1"), "cpu"'))
     lab.start_cell(0)
     for number, factor in enumerate(("4", "16")):
         lab.control("tile_oc.inner").select_option(factor)

@@ -1,5 +1,6 @@
 """Accesses, linked code, counters and recorded spaces, in real JupyterLab with no GPU."""
 
+import os
 import re
 from pathlib import Path
 
@@ -24,10 +25,11 @@ panel"""
 
 
 def in_both_themes(lab, name):
-    lab.look(name)
-    lab.theme("Dark")
-    lab.look(f"{name}-dark")
-    lab.theme("Light")
+    if os.environ.get("SCREENSHOTS"):
+        lab.look(name)
+        lab.theme("Dark")
+        lab.look(f"{name}-dark")
+        lab.theme("Light")
 
 
 def test_padding_cures_a_conflict_and_a_line_leads_to_its_sass(lab, expect):

@@ -11,8 +11,8 @@ import workbench as wb
 from workbench.cli import main
 
 CASE_B = "conv2d --data 1x512x7x7 --weight 512x512x3x3 --padding 1"
-SMALL = "dense --data 16x64 --weight 32x64"
-DENSE = wb.ops.dense((16, 64), (32, 64))
+SMALL = "dense --data 4x16 --weight 8x16"
+DENSE = wb.ops.dense((4, 16), (8, 16))
 
 
 @pytest.fixture

@@ -156,7 +156,7 @@ def test_a_damaged_file_is_named(case_c, tmp_path, change, said):
 
 def test_an_ops_templates_meet_ansor_as_whole_ops_over_seeds(monkeypatch):
     monkeypatch.setattr(contest, "_ROUND_TRIALS", 2)
-    comparison = wb.compare(wb.ops.dense((4, 32), (16, 32)), "cpu", trials=4, seeds=[0, 1]).wait()
+    comparison = wb.compare(wb.ops.dense((4, 8), (8, 8)), "cpu", trials=4, seeds=[0, 1]).wait()
     assert comparison.state == "finished"
     tuners = {name: [run.tuner for run in form.runs] for name, form in comparison.forms.items()}
     assert tuners == {"AutoTVM": ["fast"] * 2, "Ansor": ["ansor"] * 2}

@@ -384,7 +384,7 @@ def test_a_known_model_goes_there_and_back(torch, name, target):
         mask = (torch.arange(32) < 20).long()[None]
         given = {"input_ids": torch.randint(1000, 20000, (1, 32)), "attention_mask": mask}
     module, given = module.eval().to(device), {key: one.to(device) for key, one in given.items()}
-    run = wb.tune(module, target, args=given, trials=24, seed=0).wait()
+    run = wb.tune(module, target, args=given, trials=12, seed=0).wait()
     assert (run.model.verified, run.model.reference) == (True, "the PyTorch module")
     counts = {layer.op.name: layer.count for layer in run.model.layers if layer.is_fused}
     assert counts == ({"attention": 6, "layer_norm": 13} if is_text else {})

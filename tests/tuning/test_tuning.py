@@ -92,7 +92,7 @@ def test_a_space_smaller_than_the_budget_is_tried_once_over():
 
 
 def test_a_seed_repeats_the_choices():
-    task = wb.extract(wb.ops.dense((4, 64), (16, 64)), "cpu")["dense_nopack.x86"]
+    task = wb.extract(wb.ops.dense((4, 16), (8, 16)), "cpu")["dense_nopack.x86"]
 
     def tried(tuner, seed):
         run = task.tune(tuner=tuner, trials=5, seed=seed, warm_start=False).wait()
