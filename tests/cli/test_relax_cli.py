@@ -38,7 +38,7 @@ def test_case_b_tunes_and_matches_numpy(command):
 @pytest.mark.relax
 def test_tasks_kernels_and_surveys_need_no_gpu(command):
     status, (task,), _ = command(f"tasks {SMALL} --target h100 --engine relax --json")
-    assert (status, task["output_shape"]) == (0, [16, 32])
+    assert (status, task["output_shape"]) == (0, [4, 8])
     assert task["name"].endswith(".relax")
     assert task["space_size"] > 1
     assert task["knobs"]

@@ -251,6 +251,7 @@ def test_overwriting_leaves_no_kernel_of_the_earlier_export(recorded, finished, 
     (out / "kernel.cu").write_text("mine")
     finished.export(out, overwrite=True)
     assert not (out / "standalone.cu").exists()
+    assert not (out / "kernels.cubin").exists()
     assert (out / "kernel.cu").read_text() == "mine"
     assert (out / "best.log").read_text()
 
