@@ -154,7 +154,12 @@ def test_ansors_cuda_schedules_for_an_op_are_explored_with_no_gpu(lab, expect):
     lab.press("A random schedule")
     expect(root.locator(".wb-side h4")).to_contain_text("Config")
     lab.tab("Kernel")
+    # The view opens on what changed, which a random schedule may have anywhere.
+    until(lambda: "__shared__" in lab.python("print(panel.kernel.source)"))
+    expect(lab.page.locator(".wb-source-stale")).to_have_count(0)
+    lab.source().get_by_role("searchbox").fill("__shared__")
     expect(lab.source()).to_contain_text("__shared__")
+    lab.source().get_by_role("searchbox").fill("")
     lab.look("op-cuda")
     lab.press("Schedule")
     knob = lab.control("conv2d_nchw.unroll")
