@@ -44,9 +44,9 @@ class Searcher(ABC):
     def tell(self, proposal: Proposal, outcome: Outcome) -> None:
         """How a proposal went. These come in any order."""
 
+    @abstractmethod
     def take_up(self, index: int, outcome: Outcome) -> None:
         """Before the first `ask`: a trial of the run that is being resumed."""
-        raise NotImplementedError  # A run holds no code, so a user's searcher is never resumed.
 
     def skips(self, proposal: Proposal, outcome: Outcome) -> bool:
         """Before `tell`, of a config that was screened out: whether to count it as no trial."""

@@ -46,6 +46,9 @@ class _Asking(Searcher):
     def tell(self, proposal: Proposal, outcome: Outcome) -> None:
         self._theirs.tell(self._pending.pop(proposal), outcome.timing and outcome.timing.seconds)
 
+    def take_up(self, index: int, outcome: Outcome) -> None:
+        raise NotImplementedError  # A run holds no code, so this one is never resumed.
+
 
 @contextlib.contextmanager
 def _blaming(name: str) -> Iterator[None]:
@@ -77,6 +80,9 @@ class _Watched(Searcher):
     def tell(self, proposal: Proposal, outcome: Outcome) -> None:
         with _blaming(self._name):
             self._inner.tell(proposal, outcome)
+
+    def take_up(self, index: int, outcome: Outcome) -> None:
+        self._inner.take_up(index, outcome)
 
 
 class Driver:
