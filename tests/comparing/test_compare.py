@@ -81,7 +81,7 @@ def test_case_c_leaves_out_the_form_that_reads_too_far(case_c):
     faulty = case_c.forms["padded_too_far"]
     assert "data" in faulty.problems[0]
     wrong = re.match(r"([\d,]+) of 2,048 outputs differ", faulty.problems[-1])[1]
-    assert 240 < int(wrong) <= 248  # A few are off by less than rounding.
+    assert 246 < int(wrong) <= 248  # A few are off by less than rounding.
     assert faulty.runs == []
     assert "padded_too_far is not tuned" in answers.sameness(case_c.record)
 
