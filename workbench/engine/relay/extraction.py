@@ -110,7 +110,7 @@ def _offers(
     skipped = [*layout_passes_to_skip(op, target), "tir.UnrollLoop"]
     with (
         mock.patch.object(te_compiler, "select_implementation", note_and_select),
-        tvm.transform.PassContext(opt_level=3, disabled_pass=skipped),
+        tvm.transform.PassContext(3, disabled_pass=skipped, instruments=folding.shortcuts()),
     ):
         try:
             relay.vm.VMCompiler().lower(module, target)

@@ -157,7 +157,7 @@ def _folded(function: relay.Function) -> relay.Function | None:
     return relay.function.FunctionWithFields(function, body=folder.visit(function.body))
 
 
-# Spares Relay's passes work on a whole model. What they produce is the same.
+# Spares Relay's passes work. What they produce is the same.
 
 
 @tvm.instrument.pass_instrument
@@ -174,8 +174,8 @@ class _FoldAhead:
 
 
 @tvm.instrument.pass_instrument
-class _TypeOnce:
-    """Relay infers a model's types about seventy times, mostly with nothing changed in between."""
+class TypeOnce:
+    """Relay infers types about seventy times in a build, mostly with nothing changed in between."""
 
     def __init__(self) -> None:
         self._typed: set[Any] = set()  # Functions never change, and are told apart by identity.
@@ -190,4 +190,4 @@ class _TypeOnce:
 
 def shortcuts() -> list[Any]:
     """For a `PassContext`."""
-    return [_FoldAhead(), _TypeOnce()]
+    return [_FoldAhead(), TypeOnce()]

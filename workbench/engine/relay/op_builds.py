@@ -17,6 +17,7 @@ from workbench.engine.messages import Built, TaskSpec
 from workbench.engine.outcome import Outcome, build_failure
 from workbench.engine.relay import (
     extraction,
+    folding,
     kernel_builds,
     module_files,
     our_templates,
@@ -133,7 +134,7 @@ def build_op(
     try:
         with (
             worker.work_limit(seconds),
-            applying(task, config),
+            applying(task, config, [folding.TypeOnce()]),
             our_templates.allowing_tf32(whole.allows_tf32),
             kernel_builds.generating(target),
         ):
