@@ -27,7 +27,7 @@ from support import PATIENCE, ROOT, alive, python, start_python, until
 import workbench as wb
 from workbench import cli, folders
 from workbench.cli import doctor
-from workbench.engine import client, installer, interpreters, pins
+from workbench.engine import client, installer, interpreters, pins, pip_output
 
 REAL = interpreters.python_for("relax") if interpreters.is_ready("relax") else None
 DENSE = ["dense", "--data", "8x64", "--weight", "32x64", "--target", "cpu"]
@@ -218,17 +218,17 @@ def test_a_failed_install_says_why_and_leaves_nothing(lock, spoil, cause):
     ],
 )
 def test_causes_in_pips_output(output, cause):
-    assert cause in installer.pip_cause(output)
+    assert cause in pip_output.cause(output)
 
 
 def test_progress_follows_pips_output_and_the_bytes(tmp_path):
     with (tmp_path / "a.whl").open("wb") as wheel:
         wheel.truncate(pins.DOWNLOAD_BYTES // 2)
     output = "  Downloading apache_tvm-1-py3.whl (100 MB)\n  Downloading scipy-1.whl.metadata\n"
-    text, share = installer.pip_progress(output, tmp_path, tmp_path / "lib")
+    text, share = pip_output.progress(output, tmp_path, tmp_path / "lib")
     assert (text.partition(":")[0], share) == ("Downloading apache-tvm", 0.35)
     output += "Installing collected packages: apache-tvm\n"
-    assert installer.pip_progress(output, tmp_path, tmp_path / "lib") == ("Unpacking: 0 B", 0.7)
+    assert pip_output.progress(output, tmp_path, tmp_path / "lib") == ("Unpacking: 0 B", 0.7)
 
 
 def test_cancelling_ends_pip(stuck_lock):

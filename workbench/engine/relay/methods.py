@@ -11,6 +11,7 @@ from workbench.engine.relay import (
     bounds,
     cuda_backend,
     extraction,
+    form_checks,
     kernel_builds,
     kernel_texts,
     libraries,
@@ -73,9 +74,9 @@ class Methods(Engine):
     run_model = staticmethod(whole.run_model)
     time_in_turn = staticmethod(whole.time_in_turn)
     check_bounds = staticmethod(bounds.check_bounds)
-    evaluate_function = staticmethod(own_checks.evaluate_function)
-    evaluate_op = staticmethod(own_checks.evaluate_op)
-    differences = staticmethod(own_checks.differences)
+    evaluate_function = staticmethod(form_checks.evaluate_function)
+    evaluate_op = staticmethod(form_checks.evaluate_op)
+    differences = staticmethod(form_checks.differences)
     rebuild_task = staticmethod(log_lookups.rebuild_task)
     decode_lines = staticmethod(log_lookups.decode_lines)
     read_targets = staticmethod(log_lookups.read_targets)

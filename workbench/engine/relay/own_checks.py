@@ -9,9 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import tvm
-from tvm import te
 
-from workbench import ops, wording
 from workbench.engine import client, opened, worker
 from workbench.engine.measurements import failure
 from workbench.engine.messages import Built, BuiltOwn, TaskSpec
@@ -26,9 +24,6 @@ from workbench.engine.relay import (
     schedules,
 )
 from workbench.errors import InvalidConfigError, UnavailableError
-from workbench.ops import comparison
-from workbench.ops.functions import FunctionSpec
-from workbench.ops.registry import Packed
 from workbench.space import Config
 
 
@@ -64,10 +59,10 @@ def write_example(task: TaskSpec, config: Config | None, scratch: str) -> str:
 def compute_differs_from_reference(task: TaskSpec, seconds: float) -> bool:
     with worker.work_limit(seconds), tempfile.TemporaryDirectory() as folder:
         tensors = schedules.whole(task, None)[1]
-        return _evaluate(tensors, task["reference"], str(Path(folder, "example"))) is not None
+        return evaluate(tensors, task["reference"], str(Path(folder, "example"))) is not None
 
 
-def _evaluate(tensors: list[tvm.te.Tensor], reference: str | None, path: str) -> str | None:
+def evaluate(tensors: list[tvm.te.Tensor], reference: str | None, path: str) -> str | None:
     """Saves what the compute gives with no schedule, and says how that differs from a reference."""
     expect, whose = formula.standard(tensors, reference), "the reference's"
     example = formula.example(tensors, expect)
@@ -142,51 +137,3 @@ def run_own(bench: Opened, seconds: float, built: BuiltOwn) -> Outcome:
     except Exception as error:
         return failure(error)
     return Outcome(State.OK, timing=took)
-
-
-# Whether several formulations compute the same thing.
-# Each is evaluated in a worker of its own, so that a crash costs only that one. Files carry the
-# results to the worker that holds them against each other.
-
-_FORM_SECONDS = 600
-
-
-def evaluate_function(function: FunctionSpec, path: str) -> str | None:
-    """Saves what it gives with no schedule, and says how that differs from its reference."""
-    tensors, reference = functions.call(function).tensors, function["reference"]
-    with worker.work_limit(_FORM_SECONDS):
-        return _evaluate(tensors, reference, path)
-
-
-def evaluate_op(op: Packed, path: str) -> None:
-    """By numpy, which is what each of the op's kernels is held to."""
-    whole = ops.unpack(op)
-    inputs = formula.sample_inputs([te.placeholder(*one) for one in whole.inputs.values()])
-    with worker.work_limit(_FORM_SECONDS):
-        output = np.asarray(whole.reference(*map(comparison.for_reference, inputs)))
-    formula.Example(inputs, [output.astype(whole.output_dtype)], whole.sum_length).save(path)
-
-
-def differences(paths: dict[str, str]) -> dict[str, dict[str, str | None]]:
-    """For each pair of forms, how the first differs from the second."""
-    saved = {name: formula.Example.load(path) for name, path in paths.items()}
-
-    def between(ours: str, theirs: str) -> str | None:
-        dtypes = [one.dtype.name for one in saved[ours].expected]
-        found = _difference(saved[ours], saved[theirs], theirs)
-        whose = f"the result of {theirs}"
-        return found or own_probes.difference(paths[ours], paths[theirs], dtypes, whose)
-
-    return {ours: {theirs: between(ours, theirs) for theirs in saved} for ours in saved}
-
-
-def _difference(ours: formula.Example, theirs: formula.Example, name: str) -> str | None:
-    if (taken := _spelled(ours.inputs)) != _spelled(theirs.inputs):
-        return f"it takes ({taken}), and {name} takes ({_spelled(theirs.inputs)})"
-    longest = max(ours.sum_length, theirs.sum_length)
-    standard = formula.Example(theirs.inputs, theirs.expected, longest)
-    return standard.mismatch(ours.expected, f"the result of {name}")
-
-
-def _spelled(arrays: Sequence[np.ndarray]) -> str:
-    return ", ".join(f"{wording.shape(one.shape)} {one.dtype}".strip() for one in arrays)

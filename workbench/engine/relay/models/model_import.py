@@ -13,7 +13,7 @@ from workbench.engine import wire, worker
 from workbench.engine.agreement import ONNX_COPY, Fed
 from workbench.engine.relay import folding
 from workbench.engine.relay.models import scratch_files
-from workbench.engine.relay.onnx import files, importer
+from workbench.engine.relay.onnx import files, importer, weights
 from workbench.errors import InputError
 
 _SECONDS = 900
@@ -35,12 +35,12 @@ def inspect_onnx(path: str, name: str) -> tuple[list[Fed], list[str]]:
     importer.check_operators(model, name)
     inputs = files.inputs(model)
     importer.check_types(model, name)
-    return inputs, files.weight_paths(model, path)
+    return inputs, weights.paths(model, path)
 
 
 def import_onnx(path: str, name: str, shapes: dict[str, list[int]], folder: str) -> Findings:
     model = files.read(path, name)
-    files.load_weights(model, path, name)
+    weights.load(model, path, name)
     files.fix_shapes(model, shapes)
     if remark := importer.opset_remark(model):
         notices.notify(remark)
