@@ -121,11 +121,22 @@ class Steady:
         return [seconds] * (repeats - 1) + [seconds * (10 if repeats > 1 else 1)]
 
 
-def test_only_contenders_are_timed_thoroughly_and_an_outlier_is_dropped():
+def test_samples_can_be_made_longer_within_bounds(monkeypatch):
+    for text, windows in (("", (1e-3, 5e-3)), ("4", (4e-3, 2e-2))):
+        monkeypatch.setenv("TVM_WORKBENCH_SAMPLE_SCALE", text)
+        assert timing.windows_for("cpu") == pytest.approx(windows)
+    for text in ("long", "0", "-1", "nan", "101"):
+        monkeypatch.setenv("TVM_WORKBENCH_SAMPLE_SCALE", text)
+        with pytest.raises(wb.UnavailableError, match="SAMPLE_SCALE needs a number above 0"):
+            timing.windows_for("cpu")
+
+
+def test_only_contenders_are_timed_thoroughly_and_an_outlier_is_dropped(monkeypatch):
+    monkeypatch.delenv(timing.SCALE_VARIABLE, raising=False)
     effort = {}
     for seconds in (1e-5, 5e-5):
         timer = Steady()
-        samples, _ = timing.take(timer, seconds, timing.WINDOWS["cuda"], fastest=1e-5)
+        samples, _ = timing.take(timer, seconds, timing.windows_for("cuda"), fastest=1e-5)
         assert set(samples) == {seconds}
         effort[seconds] = timer.calls * seconds
     assert effort[1e-5] > 10 * effort[5e-5]
@@ -133,6 +144,6 @@ def test_only_contenders_are_timed_thoroughly_and_an_outlier_is_dropped():
 
 def test_a_slow_contender_goes_straight_to_its_thorough_samples():
     timer = Steady()
-    samples, _ = timing.take(timer, 0.1, timing.WINDOWS["cpu"], fastest=0.1)
+    samples, _ = timing.take(timer, 0.1, timing.windows_for("cpu"), fastest=0.1)
     assert samples == [0.1] * 3
     assert timer.calls == 1 + 5

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from workbench import folders
-from workbench.engine import clock, interpreters, launcher, watchdog, wire
+from workbench.engine import clock, interpreters, launcher, timing, watchdog, wire
 from workbench.engine.interpreters import RELAY
 from workbench.engine.messages import Drop, Engine, Event, Start
 from workbench.engine.worker import OUT_OF_TIME
@@ -45,7 +45,8 @@ class _Server:
     def __init__(self, engine: str, python: str | None, dead: "_Server | None") -> None:
         """It takes over the folder of a `dead` one, where builds and models may still be in use."""
         self.engine, self.python, self.owner = engine, python, os.getpid()
-        watchdog.worker_bytes()  # A mistake in that setting would fail every call.
+        watchdog.worker_bytes()  # A mistake in these settings would fail every call.
+        timing.windows_for("cpu")
         try:
             self.log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the server.
             clock_file = clock.shared_file()

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from workbench.engine import client, clock, wire
+from workbench.engine import client, clock, shelf, timing, wire
 from workbench.engine.messages import Absence, Built, DeviceReport, TaskSpec, Visit
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.seats import Errand, Patience, Runner, Seat
@@ -38,6 +38,7 @@ class _Job:
     build_seconds: float
     runs: bool = True
     checks: bool = False
+    place: shelf.Place | None = None  # Where its build may be kept.
     future: "Future[Outcome]" = dataclasses.field(default_factory=Future)
     folder: str = ""
     built: Built | None = None
@@ -53,24 +54,28 @@ class Measurer:
         devices: Sequence[Device],
         builders: int,
         run_seconds: float | None = None,
-        keeps_builds: bool = False,
         patience: Patience | None = None,
         *,
         engine: str,
+        shelf_folder: str | None = None,
     ) -> None:
+        """The shelf keeps the kernels that may win, and supplies those that it has."""
         self.builders = builders
         self._patience = patience or Patience()
         self.remote_devices = sum(device.remote is not None for device in devices)
         # Enough to keep every builder busy while a model is fitted, and every remote device.
         self.depth = builders + max(1, builders // 4) + 2 * self.remote_devices
-        self._kept: dict[str, Built | None] | None = {} if keeps_builds else None
-        self._kept_folders: list[str] = []
+        self._shelf = shelf_folder
         self._run_seconds = run_seconds
         self._engine, self._scope = engine, client.Scope(engine)
         self._servers: dict[str, DeviceReport] = {}
         self._fastest: dict[str, float] = {}
         self._to_build: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._to_run: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        # The last to be used goes first, so that a worker is forked only when all others are busy.
+        self._seats: queue.LifoQueue[Seat] = queue.LifoQueue()
+        for _ in range(builders):
+            self._seats.put(Seat(self._scope))
         self._builder_threads = [_thread(self._build_jobs) for _ in range(builders)]
         self._runner_threads = [_thread(self._run_jobs, device) for device in devices]
 
@@ -83,21 +88,22 @@ class Measurer:
         build_seconds: float = BUILD_SECONDS,
     ) -> "Future[Outcome]":
         """Times the kernel as it is tuned. With no config, that is TVM's untuned one."""
-        return self._submit(_Job(task, config, None, thorough, build_seconds))
+        return self._submit(_Job(task, config, None, thorough, build_seconds), keep=True)
 
     def compile(self, task: TaskSpec, config: Config, seconds: float) -> "Future[Outcome]":
         """Builds the kernel for the compiler's figures. This needs no device."""
         return self._submit(_Job(task, config, None, False, seconds, runs=False))
 
     def check(
-        self, task: TaskSpec, config: Config | None, op: Packed | None = None
+        self, task: TaskSpec, config: Config | None, op: Packed | None = None, keep: bool = False
     ) -> "Future[Outcome]":
         """Builds the whole op with this config or untuned, compares it with numpy, and times it.
 
         With no op, the task is a user's function, and what it should give is worked out from it.
+        Such a build holds the op's weights, so it stays on the shelf only with `keep`.
         """
         limit = 120 + task["flop"] / _SLOWEST_FLOPS["cpu"]
-        return self._submit(_Job(task, config, op, True, limit, checks=True))
+        return self._submit(_Job(task, config, op, True, limit, checks=True), keep)
 
     def cancel(self) -> None:
         """From any thread. Its owner still closes it."""
@@ -116,18 +122,18 @@ class Measurer:
             if job := self._to_run.get():
                 job.future.set_exception(client.CancelledError("The job was cancelled."))
                 shutil.rmtree(job.folder, ignore_errors=True)
-        for folder in self._kept_folders:
-            shutil.rmtree(folder, ignore_errors=True)
+        while not self._seats.empty():
+            self._seats.get().vacate()
 
-    def _submit(self, job: _Job) -> "Future[Outcome]":
+    def _submit(self, job: _Job, keep: bool = False) -> "Future[Outcome]":
+        if keep and self._shelf:
+            job.place = shelf.Place(self._shelf, job.task, job.config, job.checks)
         self._to_build.put(job)
         return job.future
 
     def _build_jobs(self) -> None:
-        seat = Seat(self._scope)
         while job := self._to_build.get():
-            self._attempt(job, lambda job: self._build_or_reuse(seat, job))
-        seat.vacate()
+            self._attempt(job, self._build_or_reuse)
 
     def _run_jobs(self, device: Device) -> None:
         runner = Runner(self._scope, device, self._patience, self._servers)
@@ -161,19 +167,20 @@ class Measurer:
         job.future.set_result(replace(outcome, cost=outcome.cost or job.cost))
         return True
 
-    def _build_or_reuse(self, seat: Seat, job: _Job) -> Outcome | None:
-        if self._kept is None:
+    def _build_or_reuse(self, job: _Job) -> Outcome | None:
+        if job.place and (built := job.place.find()):
+            job.built, job.place = built, None
+            return None
+        seat = self._seats.get()
+        try:
             return self._build(seat, job)
-        if (key := repr((job.task, job.config, job.checks))) not in self._kept:
-            if failure := self._build(seat, job):
-                return failure
-            self._kept_folders.append(job.folder)
-            self._kept[key], job.folder = job.built, ""
-        job.built = self._kept[key]
-        return None
+        finally:
+            self._seats.put(seat)
 
     def _build(self, seat: Seat, job: _Job) -> Outcome | None:
-        job.folder = tempfile.mkdtemp(dir=client.scratch(self._engine)) if job.runs else ""
+        if job.runs:
+            parent = self._shelf if job.place else client.scratch(self._engine)
+            job.folder = tempfile.mkdtemp(dir=parent)
         engine, seconds = client.methods(seat.call), job.build_seconds
         try:
             if job.checks:
@@ -204,8 +211,15 @@ class Measurer:
         limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
         job.errand = job.errand or Errand(make, [built], limit)
         outcome = runner.attempt(job.errand)
-        if outcome and outcome.timing and not job.checks:
-            self._fastest[key] = min(outcome.timing.seconds, self._fastest.get(key, float("inf")))
+        if not (outcome and outcome.timing):
+            return outcome
+        seconds = outcome.timing.seconds
+        fastest = min(seconds, self._fastest.get(key, seconds))
+        if not job.checks:
+            self._fastest[key] = fastest
+        if job.place and (job.thorough or seconds < timing.CONTENDER * fastest):
+            job.place.keep(built, job.folder)
+            job.folder = ""
         return outcome
 
 

@@ -200,6 +200,7 @@ class Request:
     predicate: str | None = None  # The user's, pickled.
     untuned: int | None = None  # The task whose untuned kernel is still to be timed.
     earlier: list[Tried] = field(default_factory=list)  # The trials of a resumed run.
+    shelf: str | None = None  # The folder where the caller looks for builds to time again.
 
 
 class HostKernel(TypedDict, total=False):

@@ -139,7 +139,7 @@ class Opened(ABC):
         self._timer.warm_up(self._launch(call))
 
     def time(self, call: Call, scope: str, fastest: float | None) -> Timing:
-        launch, windows = self._launch(call), timing.WINDOWS[self.device.kind]
+        launch, windows = self._launch(call), timing.windows_for(self.device.kind)
         samples, timer = timing.take(self._timer, launch, windows, fastest or math.inf)
         where = f" #{self.device.ordinal}" if self.device.ordinal else ""
         return Timing(tuple(samples), timer, scope, self.device.name + where)

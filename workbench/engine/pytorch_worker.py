@@ -89,7 +89,7 @@ def time_op(where: Device, op: Packed, seconds: float) -> Outcome:
             actual, bound = launch().double().cpu().numpy(), _bound(whole, expected)
             if problem := comparison.difference(actual, expected, bound, "numpy's"):
                 return Outcome(State.WRONG, problem)
-            samples, name = timing.take(timer, launch, timing.WINDOWS[where.kind], math.inf)
+            samples, name = timing.take(timer, launch, timing.windows_for(where.kind), math.inf)
     except NotImplementedError as error:
         return Outcome(State.INVALID, str(error).split("\n")[0][:200])
     except Exception as error:

@@ -31,7 +31,9 @@ class Search:
         )
         self.sent = 0
         self.dropped: set[int] = set()
-        self.measurer = Measurer(request.devices, request.builders, engine=engine)
+        self.measurer = Measurer(
+            request.devices, request.builders, engine=engine, shelf_folder=request.shelf
+        )
         # For a searcher that samples: resumed, it must not draw what it began with.
         self.fresh_seed = request.seed + 7919 * len(request.earlier)
 

@@ -1,8 +1,13 @@
 """How long to time a kernel: briefly for most, thoroughly for those that might win."""
 
+import contextlib
 import math
+import os
 import time
 from typing import Any, NamedTuple, Protocol
+
+from workbench import wording
+from workbench.errors import UnavailableError
 
 
 class Timer(Protocol):
@@ -25,13 +30,26 @@ class Windows(NamedTuple):
     thorough: float
 
 
-WINDOWS = {"cuda": Windows(3e-4, 2e-3), "cpu": Windows(1e-3, 5e-3), "opencl": Windows(1e-3, 5e-3)}
+_WINDOWS = {"cuda": Windows(3e-4, 2e-3), "cpu": Windows(1e-3, 5e-3), "opencl": Windows(1e-3, 5e-3)}
+SCALE_VARIABLE = "TVM_WORKBENCH_SAMPLE_SCALE"
 
 SLOW = 0.02  # One call this long drowns the cost of a cold start.
 _HOPELESS = 2.0  # Times the fastest so far.
-_CONTENDER = 1.1
+CONTENDER = 1.1
 _REPEATS = 9
+_MOST_SCALE = 100  # Nine such samples still fit a trial's limit of time.
 _THOROUGH_SECONDS = 0.5
+
+
+def windows_for(kind: str) -> Windows:
+    text = os.environ.get(SCALE_VARIABLE) or "1"
+    with contextlib.suppress(ValueError):
+        if 0 < (scale := float(text)) <= _MOST_SCALE:
+            return Windows(*(scale * one for one in _WINDOWS[kind]))
+    raise UnavailableError(
+        f"{SCALE_VARIABLE} needs a number above 0 and up to {_MOST_SCALE}, "
+        f"not {wording.quoted(text)}."
+    )
 
 
 def faster_half(samples: list[float]) -> list[float]:
@@ -57,10 +75,10 @@ def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[l
     if samples[0] > _THOROUGH_SECONDS:
         return faster_half(first + samples), timer.name
     # Brief samples show if it contends, and how many calls fill a window. One call may do both.
-    is_settled = windows.thorough <= samples[0] < _CONTENDER * fastest
+    is_settled = windows.thorough <= samples[0] < CONTENDER * fastest
     if not is_settled and samples[0] < max(windows.brief, _HOPELESS * fastest):
         samples = sample(windows.brief, samples[0], 3)
-    if (estimate := min(samples)) < _CONTENDER * fastest:
+    if (estimate := min(samples)) < CONTENDER * fastest:
         repeats = max(3, min(_REPEATS, int(_THOROUGH_SECONDS / max(estimate, 1e-8))))
         samples = sample(windows.thorough, estimate, repeats)
     return faster_half(samples), timer.name

@@ -24,7 +24,7 @@ from workbench.space.knob import frozen
 from workbench.targets.device import Device
 from workbench.targets.remote import Remote
 
-PROTOCOL = 3
+PROTOCOL = 4
 
 # Requests to the fork server are one byte each, sent with file descriptors.
 FORK_WORKER = b"W"

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from workbench import ops
-from workbench.engine import client
+from workbench.engine import client, shelf
 from workbench.engine.interpreters import RELAY
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome
@@ -35,7 +35,9 @@ def awaited(job: Future[Result], cancelled: Callable[[], bool]) -> Result:
 def untuned(measurer: Measurer, layer: Layer) -> Future[Outcome]:
     described = layer.untuned_task.for_engine()
     if layer.op and layer.is_fused:
-        return measurer.check(described | {"implementation": None}, None, ops.pack(layer.op))
+        return measurer.check(
+            described | {"implementation": None}, None, ops.pack(layer.op), keep=True
+        )
     return measurer.measure(described, None, thorough=True, build_seconds=_BUILD_SECONDS)
 
 
@@ -53,10 +55,13 @@ def each_untuned(
     layers: Sequence[Layer], devices: Sequence[Device], cancelled: Callable[[], bool]
 ) -> Generator[tuple[Layer, Outcome], None, None]:
     """Each layer once its time is steady, or has had every round."""
-    measurer = Measurer(
-        devices[:1], min(host.cores(), len(layers)), engine=RELAY, keeps_builds=True
-    )
-    with contextlib.closing(measurer):
+    builders = min(host.cores(), len(layers))
+    with (
+        shelf.temporary(RELAY) as folder,
+        contextlib.closing(
+            Measurer(devices[:1], builders, engine=RELAY, shelf_folder=folder)
+        ) as measurer,
+    ):
         yield from until_steady(layers, lambda layer: untuned(measurer, layer), cancelled)
 
 

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from workbench.tasks.task import Task
 
 _KEPT = 64
-_latest: OrderedDict[tuple[Task, Config | None], Kernel] = OrderedDict()
+_latest: OrderedDict[Hashable, Kernel] = OrderedDict()
 _lock = threading.Lock()
 _reader = client.Standby(most_calls=50)  # Someone is waiting for each answer.
 _most_seconds = ContextVar("most_seconds", default=0.0)
@@ -39,11 +39,19 @@ def hurried(seconds: float) -> Iterator[None]:
         _most_seconds.reset(token)
 
 
+def _key(task: Task, config: Config | None) -> Hashable:
+    """An op's task has the same kernels when it is opened again. A user's code may not."""
+    is_ours = task.op and task.has_code and not task.custom
+    which = (type(task), repr((task.op, task.identity))) if is_ours else task
+    return which, config, config and repr((config.index, config.payload))
+
+
 def remembered(task: Task, config: Config | None) -> Kernel | None:
+    key = _key(task, config)
     with _lock:
-        if (task, config) in _latest:
-            _latest.move_to_end((task, config))
-        return _latest.get((task, config))
+        if key in _latest:
+            _latest.move_to_end(key)
+        return _latest.get(key)
 
 
 def read(task: Task, config: Config | None, check: bool, on_early: client.OnEvent = None) -> Kernel:
@@ -51,7 +59,7 @@ def read(task: Task, config: Config | None, check: bool, on_early: client.OnEven
     if (kernel := remembered(task, config)) is None:
         kernel = _generate(task, config, check, on_early)
         with _lock:
-            _latest[task, config] = kernel
+            _latest[_key(task, config)] = kernel
             while len(_latest) > _KEPT:
                 _latest.popitem(last=False)
     if check and kernel.problem:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from workbench import ops
+from workbench.engine import shelf
 from workbench.engine.measurer import Measurer
 from workbench.engine.outcome import Outcome
 from workbench.models.untuned_times import awaited
@@ -21,7 +22,7 @@ def _time(timer: Measurer, trial: Trial) -> "Future[Outcome]":
     """A template leaves packing out of the kernel that it tunes, so an op is timed whole."""
     task, config = trial.task.for_engine(), trial.config
     if trial.task.op and not trial.task.unchecked:
-        return timer.check(task, config, ops.pack(trial.task.op))
+        return timer.check(task, config, ops.pack(trial.task.op), keep=True)
     return timer.measure(task, config, thorough=True, build_seconds=_BUILD_SECONDS)
 
 
@@ -34,7 +35,8 @@ def time_again(
         timers = {}
         for engine in {trial.task.engine for trial in trials}:
             # An unrolled kernel takes far longer to build than to time.
-            timer = Measurer([device], host.cores(), keeps_builds=True, engine=engine)
+            folder = closing.enter_context(shelf.temporary(engine))
+            timer = Measurer([device], host.cores(), engine=engine, shelf_folder=folder)
             timers[engine] = closing.enter_context(contextlib.closing(timer))
         for built in [_time(timers[trial.task.engine], trial) for trial in trials]:
             awaited(built, cancelled)  # These ran among the builds, so their times do not count.

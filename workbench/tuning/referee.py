@@ -22,6 +22,7 @@ from workbench.tasks import Task
 _FEWEST_CONTENDERS, _MOST_CONTENDERS = 3, 12  # Between these, as many as can be built at once.
 _WITHIN = 1.05
 _FAR = 1.5  # A ratio of times that noise does not explain.
+PLAIN_GAIN = _FAR  # Beyond this, the whole untuned op is not timed.
 _PLAYOFFS = 3
 _STRIKES = 3  # Wrong results, with no right one, after which a template is not believed.
 _OWN_STRIKES = 24
@@ -42,6 +43,7 @@ class Referee:
         as_built: Callable[[Task], Task] = lambda task: task,
         on_distrust: Callable[[Task], None] = lambda task: None,
         patience: Patience | None = None,
+        shelf_folder: str | None = None,
     ) -> None:
         self._writer = writer
         self._history = writer.run.history
@@ -49,7 +51,11 @@ class Referee:
         self._on_distrust = on_distrust
         self._contenders = min(max(host.cores(), _FEWEST_CONTENDERS), _MOST_CONTENDERS)
         self._measurer = Measurer(
-            devices[:1], self._contenders + 1, patience=patience, engine=writer.run.tasks[0].engine
+            devices[:1],
+            self._contenders + 1,
+            patience=patience,
+            engine=writer.run.tasks[0].engine,
+            shelf_folder=shelf_folder,
         )
         self._pending: tuple[Trial, Future[Outcome]] | None = None
         self._untuned: Future[Outcome] | None = None
@@ -108,7 +114,7 @@ class Referee:
             return
         # The untuned op takes at least as long as its kernel, which may already settle it.
         kernel, default = self._writer.run.untuned_seconds, history.untuned_task
-        if kernel and default and default.default and kernel > _FAR * best.op_timing.seconds:
+        if kernel and default and default.default and kernel > PLAIN_GAIN * best.op_timing.seconds:
             return
         task, op = self._as_built(best.task).for_engine(), ops.pack(best.task.op)
         untuned = self._measurer.check(task | {"implementation": None}, None, op).result()

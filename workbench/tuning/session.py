@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from workbench import backends
-from workbench.engine import client, wire
+from workbench.engine import client, shelf, wire
 from workbench.engine.messages import Activity, Drop, Event, Request, TaskSpec, Tried
 from workbench.engine.outcome import Outcome
 from workbench.engine.seats import Patience
@@ -89,6 +89,7 @@ class Session:
         self._patience = Patience()
         self._accepting = threading.Lock()
         self._stopped = False
+        self._shelf: str | None = None
         self._screened = self.run.history.screened
 
     def begin(self) -> Run:
@@ -149,10 +150,17 @@ class Session:
         return bookkeeping.in_background(partial(context.run, self._drive, self._driver))
 
     def _search_and_settle(self) -> None:
-        search = self._start_driver()
-        with contextlib.closing(
-            Referee(self._writer, self._devices, on_distrust=self._drop, patience=self._patience)
-        ) as referee:
+        with contextlib.ExitStack() as stack:
+            self._shelf = stack.enter_context(shelf.temporary(self.run.tasks[0].engine))
+            search = self._start_driver()
+            referee = Referee(
+                self._writer,
+                self._devices,
+                on_distrust=self._drop,
+                patience=self._patience,
+                shelf_folder=self._shelf,
+            )
+            stack.callback(referee.close)
             self._await_search(search, referee.poll)
             failure = search.exception() if search.done() else None
             self._begin_phase("Timing the leaders again")
@@ -189,6 +197,7 @@ class Session:
             places=tuple(region.places for region in self._regions) if header.within else (),
             untuned=None if history.untuned else default,
             earlier=list(self._earlier()),
+            shelf=self._shelf,
         )
 
     def _tune(self, send: Callable[[wire.Call], Any]) -> None:

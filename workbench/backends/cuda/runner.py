@@ -133,7 +133,7 @@ def run(visit: Visit, built: Built, fastest: float | None, scope: str) -> Outcom
             if problem := arrays.mismatch():
                 return Outcome(State.WRONG, problem)
             with worker.time_limit(wall_seconds=visit.seconds):
-                timer, windows = _timer(stream.value, device.cold_cache), timing.WINDOWS["cuda"]
+                timer, windows = _timer(stream.value, device.cold_cache), timing.windows_for("cuda")
                 samples, name = timing.take(timer, launch, windows, fastest or math.inf)
     except DriverError as error:
         return measurements.failure(error)
