@@ -16,6 +16,7 @@ from tvm import autotvm, te
 
 import workbench as wb
 from workbench.cli import main
+from workbench.cuda import cards
 from workbench.engine import client
 from workbench.exporting import library, programs
 from workbench.exporting.template_files import filled
@@ -428,13 +429,25 @@ def test_every_program_matches_numpy_on_a_gpu(case, tmp_path):
     print(case, run.best, *results, sep="\n")
     for result in results:
         passes(result)
-    assert "instructions that tuning timed" in results[-1][1]
+    assert "instructions of library.so" in results[-1][1]
     passes(anew := make(folder, "clean", "standalone", "NVCCFLAGS=-O3"))
     assert "compiled these kernels anew" in anew[1]
     spoil(folder / "expected_output.npy")
     for status, out in (make(folder), make(folder, "standalone")):
         assert status != 0
         assert "WRONG: 1 of" in out
+
+
+@pytest.mark.gpu
+@needs_nvcc
+def test_the_program_says_so_where_the_card_cannot_run_the_linked_code(tmp_path):
+    task = wb.extract(SMALL_CONV, "t4")["conv2d_nchw.cuda"]
+    built = library.build(task, task.nearest_valid(0), tmp_path, tmp_path)
+    for file, text in programs.texts(built, task.target).items():
+        (tmp_path / file).write_text(text)
+    passes(result := make(tmp_path, "standalone"))
+    is_own_generation = cards.installed().cards[0].capability // 10 == 7
+    assert ("The driver compiled these kernels" in result[1]) != is_own_generation
 
 
 def test_a_log_that_spells_its_arguments_otherwise_than_relay_exports(finished, tmp_path):

@@ -101,15 +101,25 @@ def test_a_model_comes_back_as_a_function(torch, tuned):
         fast(given["x"])
 
 
+def programs_pass(out):
+    for command in (["make", "-s"], [sys.executable, "run.py"]):
+        done = subprocess.run(command, cwd=out, capture_output=True, text=True)
+        assert (done.returncode, done.stdout.count("OK: output")) == (0, 4), done.stderr
+
+
+def programs_fail_on_another_output(out):
+    (out / "expected_output0.npy").write_bytes((out / "expected_output3.npy").read_bytes())
+    for command in (["build/main"], [sys.executable, "run.py"]):
+        assert subprocess.run(command, cwd=out, capture_output=True).returncode == 1
+
+
 def test_a_models_run_resumes_and_exports_from_its_folder_alone(torch, tuned, tmp_path):
     folder, out = shutil.copytree(tuned[1].folder, tmp_path / "moved"), tmp_path / "out"
     run = wb.resume(folder, trials=5).wait()
     assert (len(run.trials), run.state, run.model.verified) == (20, "finished", True)
     assert len({(one.task, one.config) for one in run.trials}) == 20
     wb.export(folder, out)
-    for command in (["make", "-s"], [sys.executable, "run.py"]):
-        done = subprocess.run(command, cwd=out, capture_output=True, text=True)
-        assert (done.returncode, done.stdout.count("OK: output")) == (0, 4), done.stderr
+    programs_pass(out)
     given = inputs_of_block(torch)
     torch.save((given, tuned[0](**given)["hidden"]), out / "case.pt")
     python(f"""
@@ -120,9 +130,16 @@ def test_a_models_run_resumes_and_exports_from_its_folder_alone(torch, tuned, tm
         given, expected = torch.load({str(out / "case.pt")!r})
         torch.testing.assert_close(load()(**given).hidden, expected, atol=1e-4, rtol=1e-4)
     """)
-    (out / "expected_output0.npy").write_bytes((out / "expected_output3.npy").read_bytes())
-    for command in (["build/main"], [sys.executable, "run.py"]):
-        assert subprocess.run(command, cwd=out, capture_output=True).returncode == 1
+    programs_fail_on_another_output(out)
+
+
+@pytest.mark.gpu
+def test_a_models_export_runs_on_a_gpu(torch, tmp_path):
+    given = {name: one.cuda() for name, one in inputs_of_block(torch).items()}
+    run = wb.tune(block(torch).cuda(), "gpu", args=given, trials=15, seed=0).wait()
+    out = run.export(tmp_path / "out")
+    programs_pass(out)
+    programs_fail_on_another_output(out)
 
 
 def test_a_padded_batch_comes_back_with_the_modules_own_order_keys_and_epsilon(torch):

@@ -76,10 +76,14 @@ int main() try {
     if (!sample::Matches(kTensors[i], values)) return 1;
   }
   sample::TimeOnGpu(run, stream);
-#ifdef TIMED_CODE
-  std::puts("These are the instructions that tuning timed.");
+#ifdef LINKED_ARCH
+  int major = 0;  // Machine code runs only on its own generation of cards.
+  Ok(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+  std::puts(major == LINKED_ARCH / 10
+                ? "These are the instructions of library.so."
+                : "The driver compiled these kernels anew for this card, so their time may differ.");
 #else
-  std::puts("nvcc compiled these kernels anew, so their time may differ from tuning's.");
+  std::puts("nvcc compiled these kernels anew, so their time may differ from library.so's.");
 #endif
   return 0;
 } catch (const std::exception& error) {
