@@ -10,10 +10,10 @@ from hypothesis import settings
 
 import workbench as wb
 from workbench.cuda import cards
-from workbench.engine import client, interpreters
+from workbench.engine import client, interpreters, timing
 from workbench.runs import history
 from workbench.targets import host, opencl
-from workbench.tuning import options
+from workbench.tuning import options, referee
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child compiles the package anew.
@@ -21,7 +21,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or each child's idle threads spin be
 # A shell's background job ignores SIGINT, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
-history.LEAST_GAIN = 0  # test_no_loss.py puts it back.
+history.LEAST_GAIN = 0  # test_no_loss.py puts both back.
+referee.PLAIN_GAIN = 0  # So the whole untuned op need not be built to tell.
+if not cards.installed().cards:  # Only a GPU's tests care how precise a time is.
+    os.environ[timing.SCALE_VARIABLE] = "0.1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -49,7 +52,7 @@ def pytest_runtest_setup(item):
 
 
 def browser_path():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 

@@ -1,5 +1,5 @@
 // Runs the CUDA of our attention and row templates on a processor, each thread as a coroutine.
-// The test puts the kernel in the place of SOURCE, less the helpers that are PTX and are defined here.
+// A test puts the kernel after this, less the helpers that are PTX and are defined here.
 #include <ucontext.h>
 
 #include <algorithm>
@@ -153,5 +153,3 @@ void launch(unsigned blocks, unsigned count, unsigned shared_bytes, std::functio
     if (std::count(shared + shared_bytes, shared + shared_bytes + 1024, '\xFF') < 1024) abort();
   }
 }
-
-SOURCE

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from support import ROOT
 
-from workbench.engine import pins
+from workbench.engine import pins, timing
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(1800)]
 
@@ -61,6 +61,7 @@ def test_an_install_does_the_main_job(source, environment, tmp_path):
 
     # An empty cache, so that the bridge is built from the installed source.
     variables = os.environ | {"TVM_WORKBENCH_CACHE": str(tmp_path / "cache"), "PYTHONPATH": ""}
+    variables.pop(timing.SCALE_VARIABLE, None)
     printed = run(environment / "bin/python", "-c", MAIN_JOB, cwd=tmp_path, env=variables)
     result = json.loads(printed)
     assert result.pop("from").startswith(str(environment))

@@ -1,9 +1,8 @@
 import ctypes
-import subprocess
 
+import emulator
 import numpy as np
 import pytest
-from support import ROOT
 
 import workbench as wb
 from workbench import course
@@ -19,12 +18,9 @@ def emulated(rung, folder, a, b):
     kind = "float4" if "float4" in rung.kernel.source else "float"
     call = f"launch({blocks}, 256, 0, [=] {{ matmul(a, b, c); }});"
     run = f'extern "C" void run(const {kind}* a, const {kind}* b, float* c) {{ {call} }}'
-    whole = (ROOT / "tests/emulated_cuda.cc").read_text().removesuffix("SOURCE\n")
-    command = "g++ -std=c++17 -O1 -w -DNARROW=half -shared -fPIC -xc++ - -o rung.so"
-    source = f"{whole}{rung.kernel.source}\n{run}"
-    subprocess.run(command.split(), input=source, text=True, check=True, cwd=folder)
+    library = emulator.library(f"{rung.kernel.source}\n{run}", folder / "rung.so")
     c = np.full_like(a, np.nan)
-    ctypes.CDLL(folder / "rung.so").run(*(ctypes.c_void_p(one.ctypes.data) for one in (a, b, c)))
+    library.run(*(ctypes.c_void_p(one.ctypes.data) for one in (a, b, c)))
     return c.ravel()[: blocks * rung.idea.outputs]
 
 

@@ -10,6 +10,7 @@ from support import CASE_A, CASE_B, python
 
 import workbench as wb
 from workbench.engine import client, wire
+from workbench.engine.relay import schedules
 from workbench.runs import explanations
 
 TASKS = [
@@ -23,9 +24,13 @@ TASKS = [
 ]
 
 
-def screened(task, config, folder):
-    reply = client.relay.build_kernel(task.for_engine(), config, str(folder), 60)
-    return getattr(reply, "screened", False), reply.footprint
+def screened(task, config):
+    """What a trial finds out before it builds anything."""
+    try:
+        plan = schedules.schedule(task.for_engine(), config)
+    except wb.InvalidConfigError:
+        return True, {}
+    return bool(plan.problem), plan.footprint
 
 
 def really_fits(kernel):
@@ -50,11 +55,11 @@ def quick_to_lower(space):
 
 
 @pytest.mark.parametrize(("op", "name"), TASKS)
-def test_a_config_is_rejected_only_if_it_really_cannot_run(op, name, tmp_path):
+def test_a_config_is_rejected_only_if_it_really_cannot_run(op, name):
     task = wb.extract(op, "h100")[name]
     rejected = accepted = 0
     for config in itertools.islice(quick_to_lower(task.space), 24):
-        is_rejected, needs = screened(task, config, tmp_path)
+        is_rejected, needs = screened(task, config)
         if not needs or (accepted >= 3 and not is_rejected):
             continue  # With no footprint, it was the template that refused.
         try:

@@ -18,6 +18,7 @@ from workbench.tuning import referee
 @pytest.fixture(autouse=True)
 def the_real_rule(monkeypatch):
     monkeypatch.setattr(history, "LEAST_GAIN", history.CLEAR_WIN)
+    monkeypatch.setattr(referee, "PLAIN_GAIN", referee._FAR)
 
 
 def took(seconds):

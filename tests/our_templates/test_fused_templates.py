@@ -5,12 +5,11 @@ import ctypes
 import math
 import random
 import re
-import subprocess
 
+import emulator
 import numpy as np
 import pytest
 import ragged
-from support import ROOT
 
 import workbench as wb
 from workbench import templates
@@ -73,19 +72,16 @@ def emulated(template, config, folder, edit=lambda text: text):
         shape = f"{launch.blocks}, {launch.threads}, {launch.shared_bytes}"
         calls.append(f"launch({shape}, [=] {{ part{place}::kernel{place}({given}); }});")
     parts.append(f'extern "C" void run(void** tensors) {{ {" ".join(calls)} }}')
-    whole = (ROOT / "tests/emulated_cuda.cc").read_text().removesuffix("SOURCE\n")
-    library = folder / f"{len(list(folder.iterdir()))}.so"
+    file = folder / f"{len(list(folder.iterdir()))}.so"
     narrow = "nv_bfloat16" if op.dtype == "bfloat16" else "half"
-    flags = "-std=c++17", "-O1", "-w", "-fno-strict-aliasing", f"-DNARROW={narrow}"
-    command = ["g++", *flags, "-shared", "-fPIC", "-xc++", "-", "-o", library]
-    subprocess.run(command, input=whole + "\n".join(parts), text=True, check=True)
+    library = emulator.library("\n".join(parts), file, narrow)
 
     def run(*inputs):
         blank = np.full(math.prod(op.output_shape), np.nan, op.dtype)
         arrays = (*inputs, blank, np.full(template.scratch(config), np.nan, "float32"))
         guarded = [np.pad(one.ravel(), GUARD, constant_values=np.nan) for one in arrays]
         pointers = (ctypes.c_void_p * len(guarded))(*(one[GUARD:].ctypes.data for one in guarded))
-        ctypes.CDLL(library).run(pointers)
+        library.run(pointers)
         for one in guarded[-2:]:
             assert np.isnan(np.r_[one[:GUARD], one[-GUARD:]].astype("float32")).all()
         return guarded[-2][GUARD:-GUARD].reshape(op.output_shape)
