@@ -46,15 +46,20 @@ def function_of(given: Any, args: Any = None, reference: Any = None) -> Function
 
 
 def of_function(
-    function: Function, target: object, ansor: bool = False, try_reference: bool = True
+    function: Function,
+    target: object,
+    ansor: bool = False,
+    try_reference: bool = True,
+    stored: AnsorTask | None = None,
 ) -> Task:
     """An AutoTVM task for a template, and otherwise or with `ansor` an Ansor task.
 
     Trying the reference finds a mistake in it before the first check does, but may take long.
+    A `stored` task lends its space, which takes Ansor seconds to sample.
     """
     resolved = target_resolver.resolve(target)
     examined = function if try_reference else dataclasses.replace(function, reference=None)
-    made = _examine(examined, resolved, ansor)
+    made = _examine(examined, resolved, ansor, sketch=stored is None)
     _check_size(function, made["tensors"], resolved)
     note = None
     if made["unknown"]:
@@ -64,15 +69,17 @@ def of_function(
     shared |= {"function": function, "reference": function.reference}
     flop = (made["sketched"]["compute"] if "sketched" in made else made["template"]["spec"])["flop"]
     shared |= {"flop": flop, "moved_bytes": None if flop else made["moved_bytes"]}
+    if stored:
+        return AnsorTask(space=stored.space, compute=made["sketched"]["compute"], **shared)
     if "sketched" in made:
         return _ansor_task(made["sketched"], **shared)
     space = Space(tuple(made["template"]["knobs"]))
     return AutoTvmTask(space=space, template=made["template"]["spec"]["template"], **shared)
 
 
-def _examine(function: Function, target: Target, ansor: bool) -> "Examined":
+def _examine(function: Function, target: Target, ansor: bool, sketch: bool) -> "Examined":
     try:
-        return client.relay.task_of_function(function.for_engine(), target.tvm, ansor)
+        return client.relay.task_of_function(function.for_engine(), target.tvm, ansor, sketch)
     except client.WorkerDiedError as death:
         how = "did not end in time" if death.out_of_time else f"ended its process. {death}"
         raise CodeError("function", f"{function!r} {how}") from None
@@ -126,7 +133,8 @@ def with_code(task: Task, given: Sequence[Any], same_python: bool, reference: An
     function = with_args(named[0], task.args, reference)
     if task.code and not task.code.reference:  # A run is held to one standard throughout.
         function = dataclasses.replace(function, reference=None)
-    fresh = of_function(function, task.target, isinstance(task, AnsorTask))
+    stored = task if isinstance(task, AnsorTask) else None
+    fresh = of_function(function, task.target, ansor=stored is not None, stored=stored)
     if isinstance(task, AnsorTask) and isinstance(fresh, AnsorTask):
         unchanged = fresh.same_as(task)
         task = dataclasses.replace(task, compute={**fresh.compute, **task.compute})

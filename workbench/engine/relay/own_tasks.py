@@ -27,8 +27,8 @@ class Examined(TypedDict, total=False):
     sketched: ansor_tasks.Sketched
 
 
-def task_of_function(function: FunctionSpec, target: str, ansor: bool) -> Examined:
-    """`ansor` leaves a template's schedule aside."""
+def task_of_function(function: FunctionSpec, target: str, ansor: bool, sketch: bool) -> Examined:
+    """`ansor` leaves a template's schedule aside. Only with `sketch` is Ansor's space read."""
     tensors, schedule = functions.call(function, target)
     with worker.work_limit(functions.SECONDS):
         found = bounds.examine(tensors)
@@ -43,6 +43,8 @@ def task_of_function(function: FunctionSpec, target: str, ansor: bool) -> Examin
     if schedule is not None and not ansor:
         return {**known, "template": _template(function, target)}
     compute = ansor_tasks.compute_of(tensors, ansor_tasks.key_of(function), target, False)
+    if not sketch:
+        return {**known, "sketched": {"compute": compute, "knobs": ()}}
     return {**known, "sketched": ansor_tasks.with_space(compute, target)}
 
 
