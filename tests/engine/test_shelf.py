@@ -1,6 +1,8 @@
 """A build that will be timed again is made once, and never stands in for another."""
 
 import contextlib
+import random
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import workbench as wb
 from workbench.engine import client, shelf
 from workbench.engine.measurer import Measurer
+from workbench.engine.messages import Built
 from workbench.engine.seats import Seat
 
 OP = wb.ops.dense("4x16", "8x16")
@@ -51,6 +54,17 @@ def test_only_the_very_same_build_is_taken_from_the_shelf(builds):
             checked = measurer.check(first.for_engine(), first.space[0], wb.ops.pack(OP), keep)
             assert checked.result().timing.scope == "op"
     assert builds == ["build_kernel"] * 4 + ["build_op"] * 2
+
+
+def test_only_the_fastest_trials_stay(tmp_path):
+    kept, times = shelf.Shelf(str(tmp_path)), random.Random(0).sample(range(100), 100)
+    for seconds in times:
+        files = tempfile.mkdtemp(dir=tmp_path)
+        kept.keep_trial(str(seconds), Built(libraries=[files]), files, seconds)
+    found = {seconds: built for seconds in times if (built := kept.find(str(seconds)))}
+    assert sorted(found) == list(range(24))
+    folders = {str(one) for one in tmp_path.iterdir() if one.is_dir()}
+    assert folders == {built.libraries[0] for built in found.values()}
 
 
 def test_an_ops_kernel_is_read_once_though_its_task_is_opened_again(finished):

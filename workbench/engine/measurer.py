@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from workbench.engine import client, clock, shelf, timing, wire
+from workbench.engine import client, clock, shelf, wire
 from workbench.engine.messages import Absence, Built, DeviceReport, TaskSpec, Visit
 from workbench.engine.outcome import Outcome, State
 from workbench.engine.seats import Errand, Patience, Runner, Seat
@@ -38,7 +38,7 @@ class _Job:
     build_seconds: float
     runs: bool = True
     checks: bool = False
-    place: shelf.Place | None = None  # Where its build may be kept.
+    name: str = ""  # On the shelf, if its build is to be kept there.
     future: "Future[Outcome]" = dataclasses.field(default_factory=Future)
     folder: str = ""
     built: Built | None = None
@@ -59,13 +59,13 @@ class Measurer:
         engine: str,
         shelf_folder: str | None = None,
     ) -> None:
-        """The shelf keeps the kernels that may win, and supplies those that it has."""
+        """What is timed thoroughly is taken from the shelf, or else built and kept there."""
         self.builders = builders
         self._patience = patience or Patience()
         self.remote_devices = sum(device.remote is not None for device in devices)
         # Enough to keep every builder busy while a model is fitted, and every remote device.
         self.depth = builders + max(1, builders // 4) + 2 * self.remote_devices
-        self._shelf = shelf_folder
+        self._shelf = shelf.Shelf(shelf_folder) if shelf_folder else None
         self._run_seconds = run_seconds
         self._engine, self._scope = engine, client.Scope(engine)
         self._servers: dict[str, DeviceReport] = {}
@@ -127,7 +127,7 @@ class Measurer:
 
     def _submit(self, job: _Job, keep: bool = False) -> "Future[Outcome]":
         if keep and self._shelf:
-            job.place = shelf.Place(self._shelf, job.task, job.config, job.checks)
+            job.name = shelf.name_of(job.task, job.config, job.checks)
         self._to_build.put(job)
         return job.future
 
@@ -168,8 +168,8 @@ class Measurer:
         return True
 
     def _build_or_reuse(self, job: _Job) -> Outcome | None:
-        if job.place and (built := job.place.find()):
-            job.built, job.place = built, None
+        if self._shelf and job.name and job.thorough and (built := self._shelf.find(job.name)):
+            job.built, job.name = built, ""
             return None
         seat = self._seats.get()
         try:
@@ -179,7 +179,9 @@ class Measurer:
 
     def _build(self, seat: Seat, job: _Job) -> Outcome | None:
         if job.runs:
-            parent = self._shelf if job.place else client.scratch(self._engine)
+            parent = (
+                self._shelf.folder if self._shelf and job.name else client.scratch(self._engine)
+            )
             job.folder = tempfile.mkdtemp(dir=parent)
         engine, seconds = client.methods(seat.call), job.build_seconds
         try:
@@ -211,16 +213,21 @@ class Measurer:
         limit = self._run_seconds or run_seconds(job.task["flop"], device.kind)
         job.errand = job.errand or Errand(make, [built], limit)
         outcome = runner.attempt(job.errand)
-        if not (outcome and outcome.timing):
-            return outcome
-        seconds = outcome.timing.seconds
-        fastest = min(seconds, self._fastest.get(key, seconds))
-        if not job.checks:
-            self._fastest[key] = fastest
-        if job.place and (job.thorough or seconds < timing.CONTENDER * fastest):
-            job.place.keep(built, job.folder)
-            job.folder = ""
+        if outcome and outcome.timing:
+            seconds = outcome.timing.seconds
+            if not job.checks:
+                self._fastest[key] = min(seconds, self._fastest.get(key, seconds))
+            self._shelve(job, built, seconds)
         return outcome
+
+    def _shelve(self, job: _Job, built: Built, seconds: float) -> None:
+        if not (self._shelf and job.name):
+            return
+        if job.thorough:
+            self._shelf.keep(job.name, built, job.folder)
+        else:
+            self._shelf.keep_trial(job.name, built, job.folder, seconds)
+        job.folder = ""
 
 
 def _thread(target: Callable[..., None], *arguments: Any) -> threading.Thread:

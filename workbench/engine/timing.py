@@ -35,7 +35,7 @@ SCALE_VARIABLE = "TVM_WORKBENCH_SAMPLE_SCALE"
 
 SLOW = 0.02  # One call this long drowns the cost of a cold start.
 _HOPELESS = 2.0  # Times the fastest so far.
-CONTENDER = 1.1
+_CONTENDER = 1.1
 _REPEATS = 9
 _MOST_SCALE = 100  # Nine such samples still fit a trial's limit of time.
 _THOROUGH_SECONDS = 0.5
@@ -75,10 +75,10 @@ def take(timer: Timer, launch: Any, windows: Windows, fastest: float) -> tuple[l
     if samples[0] > _THOROUGH_SECONDS:
         return faster_half(first + samples), timer.name
     # Brief samples show if it contends, and how many calls fill a window. One call may do both.
-    is_settled = windows.thorough <= samples[0] < CONTENDER * fastest
+    is_settled = windows.thorough <= samples[0] < _CONTENDER * fastest
     if not is_settled and samples[0] < max(windows.brief, _HOPELESS * fastest):
         samples = sample(windows.brief, samples[0], 3)
-    if (estimate := min(samples)) < CONTENDER * fastest:
+    if (estimate := min(samples)) < _CONTENDER * fastest:
         repeats = max(3, min(_REPEATS, int(_THOROUGH_SECONDS / max(estimate, 1e-8))))
         samples = sample(windows.thorough, estimate, repeats)
     return faster_half(samples), timer.name
