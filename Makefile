@@ -13,7 +13,7 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-for-tests
 	scripts/install-test-tools
 	-$(BIN)/tvm-workbench engine install relax
-	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.installed-for-tests
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(wildcard $(QUICK:%=tests/*/test_%.py)) $(ARGS)

@@ -33,6 +33,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # A file's tests share a process, and so do all of the browser's, with their JupyterLab.
+        is_shown = item.path.parent.name == "browser"
+        item.add_marker(pytest.mark.xdist_group("browser" if is_shown else item.path.stem))
         if item.name.endswith("[cuda]") and {"kind", "task"} <= {*item.fixturenames}:
             item.add_marker("gpu")
 

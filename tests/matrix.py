@@ -1,7 +1,6 @@
 """Every form of op, in every type, on every family of target. Run it to rewrite `PAGE`."""
 
 import dataclasses
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from support import ROOT
@@ -86,8 +85,7 @@ def cell(form, dtype, target):
 
 
 def row(form, dtype):
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(lambda target: cell(form, dtype, target), FAMILIES.values()))
+    return [cell(form, dtype, target) for target in FAMILIES.values()]
 
 
 def _brief(name):

@@ -88,7 +88,7 @@ def plainest(task, **knobs):
 
 def test_the_main_launch_is_the_one_that_the_knobs_change():
     """With so few channels, the transforms have more threads and more arithmetic."""
-    op = wb.ops.conv2d("1x16x16x8", "3x3x8x8", padding=1, layout="NHWC")
+    op = wb.ops.conv2d("1x12x12x8", "3x3x8x8", padding=1, layout="NHWC")
     task = wb.extract(op, "h100")["conv2d_nhwc_winograd_direct.cuda"]
     config = plainest(task, tile_y=[-1, 1, 4, 1], thread_num_data=32)
     kernel = task.kernel(config)

@@ -157,8 +157,8 @@ def test_default_still_takes_the_data_and_the_weights_in_one_executor(case_a):
     [
         (wb.ops.dense("4x64", "64x64", bias=True), "avx2", "dense_pack.x86"),
         (SMALL_CONV, "avx2", "conv2d_NCHWc.x86"),
-        (SMALL_CONV, "h100", "conv2d_nchw_winograd.cuda"),
-        (SMALL_CONV, "opencl -device=mali", "conv2d_nchw_winograd.mali"),
+        (SMALL_CONV.resized("size", 6), "h100", "conv2d_nchw_winograd.cuda"),
+        (SMALL_CONV.resized("size", 6), "opencl -device=mali", "conv2d_nchw_winograd.mali"),
     ],
     ids=lambda one: one if isinstance(one, str) else one.name,
 )
