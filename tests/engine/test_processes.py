@@ -282,3 +282,18 @@ def test_each_thread_of_a_timed_kernel_has_a_core(engine, conv_task):
         assert not shares_a_core(process)
     finally:
         runner.close()
+
+
+def test_forks_of_a_program_each_get_their_own_tasks_and_kernels():
+    out, _ = python("""
+        import multiprocessing, workbench as wb
+
+        def read(rows):
+            task = wb.extract(wb.ops.dense((rows, 8), (4, 8)), "cpu")[0]
+            return task.args[0][1][0], f"T.Buffer(({rows}, 8)" in task.kernel().tir
+
+        read(1)
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            print(pool.map_async(read, range(2, 10), 1).get(60))
+    """)
+    assert out.strip() == str([(rows, True) for rows in range(2, 10)])

@@ -310,6 +310,8 @@ class Standby:
     def __init__(self, most_calls: int) -> None:
         self._most_calls = most_calls
         self._idle: dict[str, list[tuple[Worker, int]]] = defaultdict(list)
+        # Forks of the user's that shared a worker would get each other's answers.
+        os.register_at_fork(after_in_child=self._idle.clear)
 
     def call(self, engine: str, call: wire.Call, on_event: OnEvent) -> Any:
         worker, calls = self._take(engine)
