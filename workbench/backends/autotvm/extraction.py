@@ -12,8 +12,9 @@ from workbench import notices, ops, wording
 from workbench.backends.autotvm import conditions
 from workbench.backends.autotvm.task import AutoTvmTask
 from workbench.engine import client
+from workbench.engine.interpreters import RELAY
 from workbench.errors import EngineError, InputError, WorkbenchError
-from workbench.ops import Op, base
+from workbench.ops import Op, base, registry
 from workbench.ops.layer import Layer
 from workbench.space import Space
 from workbench.space.knob import frozen
@@ -57,11 +58,18 @@ def implementations(op: Op, target: object = None) -> ImplementationList:
     return ImplementationList(found)
 
 
+_extractor = client.Standby(most_calls=50)
+_kept_worker = client.relay_methods(lambda call: _extractor.call(RELAY, call, None))
+
+
 @lru_cache(maxsize=128)
 def offers(op: Op, target: Target) -> tuple[Implementation, ...]:
     """Raises EngineError, with TVM's own words, where it cannot lower the op."""
+    # A user's own op runs their code, which may change TVM for good, so it gets a fresh worker.
+    is_ours = registry.BUILT_IN.get(op.name) is type(op)
+    engine = _kept_worker if is_ours else client.relay
     try:
-        offered = client.relay.extract(op=ops.pack(op), target=target.tvm)
+        offered = engine.extract(op=ops.pack(op), target=target.tvm)
     except client.WorkerDiedError as death:
         raise EngineError(str(death)) from None
     found = [_implementation(offer, op, target) for offer in offered]

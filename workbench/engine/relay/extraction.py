@@ -47,6 +47,7 @@ class Offered(TypedDict):
 def extract(op: Packed, target: str) -> list[Offered]:
     """Each implementation that Relay has for the op, with its task if it has a template."""
     whole = ops.unpack(op)
+    autotvm.DispatchContext.current.memory.clear()  # The untuned configs of earlier ops.
     with worker.work_limit(EXTRACT_SECONDS):
         if isinstance(whole, Fused):
             return [_described(offer, target) for offer in _fused_offers(whole, target)]
