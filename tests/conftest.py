@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import workbench as wb
 from workbench.cuda import cards
-from workbench.engine import client, interpreters, timing
+from workbench.engine import client, interpreters, launcher, timing
 from workbench.runs import history
 from workbench.targets import host, opencl
 from workbench.tuning import options, referee
@@ -18,6 +18,8 @@ from workbench.tuning import options, referee
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child compiles the package anew.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or each child's idle threads spin beside other tests.
+launcher._SPINS = 200  # The same for a kernel's threads, in the engines and elsewhere.
+os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = "200"
 # A shell's background job ignores SIGINT, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
@@ -42,6 +44,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Every later collection would go through all that the tests have imported.
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

@@ -40,7 +40,7 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, with_pip=True)
+    venv.create(folder)
     return folder
 
 
@@ -55,12 +55,12 @@ def test_an_install_does_the_main_job(source, environment, tmp_path):
         package = f"git+file://{ROOT}"
     else:
         pytest.skip("this is not a git checkout")
-    pip = [environment / "bin/python", "-m", "pip"]
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
     run(*pip, "uninstall", "-y", "tvm-workbench")
     run(*pip, "install", "--no-compile", package)  # Most of those files are never imported.
 
-    # An empty cache, so that the bridge is built from the installed source.
-    variables = os.environ | {"TVM_WORKBENCH_CACHE": str(tmp_path / "cache"), "PYTHONPATH": ""}
+    # A cache of its own, so that the bridge is built from the installed source.
+    variables = os.environ | {"TVM_WORKBENCH_CACHE": str(environment / "cache"), "PYTHONPATH": ""}
     variables.pop(timing.SCALE_VARIABLE, None)
     printed = run(environment / "bin/python", "-c", MAIN_JOB, cwd=tmp_path, env=variables)
     result = json.loads(printed)

@@ -12,6 +12,7 @@ from driving import TABS, Driver
 from networks import convnet
 
 import workbench as wb
+from workbench.engine import pytorch
 from workbench.widgets import parts
 from workbench.widgets.model_form import Given, ModelForm
 from workbench.widgets.selection import Selection
@@ -122,8 +123,10 @@ def actions(user, draw, saved, log):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_after_random_actions_the_script_ends_up_where_the_panel_is(
-    seed, user, run_script, finished, tmp_path
+    seed, user, run_script, finished, tmp_path, monkeypatch
 ):
+    if seed:  # Each bench would import PyTorch anew.
+        monkeypatch.setattr(pytorch, "installed", lambda: False)
     rows = [logs.autotvm(1e-3 / n, n, size) for n in (1, 2, 4) for size in (64, 128)]
     log = logs.write(tmp_path / "theirs.log", *rows, logs.old(1e-4), logs.old(2e-4, 8))
     draw = random.Random(seed)
