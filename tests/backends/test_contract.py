@@ -215,8 +215,8 @@ def test_an_invalid_config_says_which_limit_it_breaks(cuda_task):
 
 
 def test_a_survey_compiles_and_times_nothing(cuda_task):
-    survey = cuda_task.survey(2, seed=0).wait()
-    assert (survey.state, len(survey.trials)) == ("finished", 2)
+    survey = cuda_task.survey(4, seed=0).wait()
+    assert (survey.state, len(survey.trials)) == ("finished", 4)
     assert all(t.seconds is None and (t.reason or t.figures["registers"]) for t in survey.trials)
 
 

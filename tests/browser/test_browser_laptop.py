@@ -71,7 +71,7 @@ def test_nothing_spills_or_is_cut_short(laptop, expect):
     assert lab.python("panel._view.show_run(wb.replay(speed=1e9).wait())") == ""
     expect(page.locator(".wb-status")).to_contain_text("finished")
     assert lab.python(BRUSH) == ""
-    for width, theme in ((1280, "Dark"), (1024, "Light")):
+    for width, theme in ((1280, "Dark"), (1280, "Light"), (1024, "Light")):
         lab.theme(theme)
         page.set_viewport_size({"width": width, "height": 720})
         for title, last in TABS.items():

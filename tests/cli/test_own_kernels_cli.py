@@ -114,10 +114,9 @@ def test_ansor_is_chosen_for_an_op_with_no_gpu(cli):
     assert task["name"] == "conv2d.ansor"
     assert "shared" in task["sketches"][0]
     assert "__global__" in cli("kernel", *CONV, "--task", "conv2d.ansor")
-    small = "dense", "--data", "8x32", "--weight", "16x32", "--target", "h100"
-    survey = "--tuner", "ansor", "--samples", 4, "--json", "--seed"
-    assert cli("survey", *small, *survey, 1)["trials"] == 4
-    none_valid = cli("survey", *CONV, *survey, 2, status=1)
+    survey = "survey", *CONV, "--tuner", "ansor", "--samples", 4, "--json", "--seed"
+    assert cli(*survey, 1)["trials"] == 4
+    none_valid = cli(*survey, 2, status=1)
     assert sum(failure["count"] for failure in none_valid["failures"]) == 4
 
 
