@@ -90,9 +90,13 @@ def _upgraded(values: Mapping[str, Any]) -> Mapping[str, Any]:
     return values
 
 
+def is_built_in(op: Op) -> bool:
+    return BUILT_IN.get(op.name) is type(op)
+
+
 def pack(op: Op) -> Packed:
     """The op for a worker. A user's class travels by cloudpickle, and is never stored."""
-    if BUILT_IN.get(op.name) is type(op):
+    if is_built_in(op):
         return Packed(op.to_dict())
     return Packed({"pickled": user_code.pack(op, "op", op.name)})
 

@@ -66,8 +66,7 @@ _kept_worker = client.relay_methods(lambda call: _extractor.call(RELAY, call, No
 def offers(op: Op, target: Target) -> tuple[Implementation, ...]:
     """Raises EngineError, with TVM's own words, where it cannot lower the op."""
     # A user's own op runs their code, which may change TVM for good, so it gets a fresh worker.
-    is_ours = registry.BUILT_IN.get(op.name) is type(op)
-    engine = _kept_worker if is_ours else client.relay
+    engine = _kept_worker if registry.is_built_in(op) else client.relay
     try:
         offered = engine.extract(op=ops.pack(op), target=target.tvm)
     except client.WorkerDiedError as death:

@@ -106,7 +106,7 @@ def ansor_compute_of_op(op: Packed, target: str) -> dict[str, Any]:
         raise InputError("op", f"Relay gives Ansor nothing to schedule for {whole}")
     task = max(found, key=lambda one: one.compute_dag.flop_ct)
     compute = compute_of(list(task.compute_dag.tensors), str(task.workload_key), target, True)
-    if registry.BUILT_IN.get(whole.name) is type(whole):  # Another may read them in any order.
+    if registry.is_built_in(whole):  # Another may read them in any order.
         compute["dag"] = _with_inputs_named(compute["dag"], list(whole.inputs))
     return compute
 
