@@ -27,7 +27,8 @@ def main() -> None:
     figure.update_yaxes(title="best kernel so far, µs", **axis)
     figure.update_layout(title=saved["title"], template="plotly_white", width=800, height=420)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        browser = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        page = playwright.chromium.launch(executable_path=browser).new_page()
         page.set_content(figure.to_html(config={"staticPlot": True}))
         page.locator(".js-plotly-plot").screenshot(path=arguments.picture)
 

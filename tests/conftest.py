@@ -11,6 +11,7 @@ from hypothesis import settings
 import workbench as wb
 from workbench.cuda import cards
 from workbench.engine import client, interpreters, launcher, timing
+from workbench.engine.seats import Seat
 from workbench.runs import history
 from workbench.targets import host, opencl
 from workbench.tuning import options, referee
@@ -24,7 +25,7 @@ os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = "200"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
 history.LEAST_GAIN = 0  # test_no_loss.py puts both back.
-referee.PLAIN_GAIN = 0  # So the whole untuned op need not be built to tell.
+referee.CLEAR_RATIO = 0  # So the whole untuned op need not be built to tell.
 if not cards.installed().cards:  # Only a GPU's tests care how precise a time is.
     os.environ[timing.SCALE_VARIABLE] = "0.1"
 
@@ -101,6 +102,20 @@ def runs_folder(tmp_path, monkeypatch):
 def recorded():
     """The run from an H200 that ships with the workbench."""
     return wb.replay(speed=1e9).wait()
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """What this process has had built, by method and config. A search's own are not here."""
+    called, call = [], Seat.call
+
+    def noted(seat, sent, on_event=None):
+        if sent.method.startswith("build_"):
+            called.append((sent.method, sent.arguments[1]))
+        return call(seat, sent, on_event)
+
+    monkeypatch.setattr(Seat, "call", noted)
+    return called
 
 
 @pytest.fixture

@@ -133,6 +133,13 @@ def test_trials_arrive_one_at_a_time_and_end_with_a_checked_best(task, run):
     assert {languages, *["tir"] * task.is_generated} <= {*run.best.kernel.languages}
 
 
+def test_the_best_is_timed_again_and_not_built_again(task, builds):
+    run = task.tune(trials=2, seed=0).wait()
+    rebuilt = [config for method, config in builds if method == "build_kernel" and config]
+    assert run.best.retimed
+    assert rebuilt == [] or task.unchecked  # A recording's builds are look-ups, and leave no file.
+
+
 def test_stock_tvm_finds_the_best_in_the_runs_log(kind, run):
     python = python_of(run)
     code = f"log = {str(run.log)!r}\n{STOCK_READERS[kind]}\nprint(seconds)"

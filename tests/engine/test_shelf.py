@@ -1,33 +1,15 @@
 """A build that will be timed again is made once, and never stands in for another."""
 
-import contextlib
 import random
 import tempfile
 from pathlib import Path
 
-import pytest
-
 import workbench as wb
 from workbench.engine import client, shelf
-from workbench.engine.measurer import Measurer
+from workbench.engine.measurer import for_retiming
 from workbench.engine.messages import Built
-from workbench.engine.seats import Seat
 
 OP = wb.ops.dense("4x16", "8x16")
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """The methods that this process has had builders run. A search's own are not among them."""
-    called, call = [], Seat.call
-
-    def noted(seat, sent, on_event=None):
-        if sent.method.startswith("build_"):
-            called.append(sent.method)
-        return call(seat, sent, on_event)
-
-    monkeypatch.setattr(Seat, "call", noted)
-    return called
 
 
 def test_the_end_of_a_run_times_the_searchs_own_builds_and_leaves_none(builds):
@@ -35,25 +17,21 @@ def test_the_end_of_a_run_times_the_searchs_own_builds_and_leaves_none(builds):
     before = set(Path(client.scratch()).glob("*/*/kernel.so"))
     run = task.tune(trials=1, seed=0, within="tile_k.inner * tile_x.inner >= 2").wait()
     assert (run.best.retimed, run.best.verified) == (True, True)
-    assert builds.count("build_kernel") <= 1  # The untuned one may be asked for before it is there.
+    # The untuned kernel, with no config, may be asked for before it is there.
+    assert [build for build in builds if build[1]] == [("build_op", run.best.config)]
     assert set(Path(client.scratch()).glob("*/*/kernel.so")) <= before
 
 
 def test_only_the_very_same_build_is_taken_from_the_shelf(builds):
     first, second = (wb.extract(op, "cpu")[0] for op in (OP, OP.resized("batch", 8)))
     cases = [(first, None), (first, first.space[0]), (first, first.space[1]), (second, None)]
-    with (
-        shelf.temporary("relay") as folder,
-        contextlib.closing(
-            Measurer(first.devices(), 1, engine="relay", shelf_folder=folder)
-        ) as measurer,
-    ):
+    with for_retiming(first.devices()[0], 1, "relay") as measurer:
         for task, config in cases * 2:
             assert measurer.measure(task.for_engine(), config, thorough=True).result().timing
         for keep in (False, True, True):
             checked = measurer.check(first.for_engine(), first.space[0], wb.ops.pack(OP), keep)
             assert checked.result().timing.scope == "op"
-    assert builds == ["build_kernel"] * 4 + ["build_op"] * 2
+    assert [method for method, _ in builds] == ["build_kernel"] * 4 + ["build_op"] * 2
 
 
 def test_only_the_fastest_trials_stay(tmp_path):

@@ -18,7 +18,7 @@ from workbench.tuning import referee
 @pytest.fixture(autouse=True)
 def the_real_rule(monkeypatch):
     monkeypatch.setattr(history, "LEAST_GAIN", history.CLEAR_WIN)
-    monkeypatch.setattr(referee, "PLAIN_GAIN", referee._FAR)
+    monkeypatch.setattr(referee, "CLEAR_RATIO", 1.5)
 
 
 def took(seconds):
@@ -62,7 +62,7 @@ def test_a_faster_kernel_in_a_slower_op_is_a_loss_and_a_failed_untuned_op_is_non
 
 def test_a_run_that_loses_exports_the_untuned_op(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(history, "LEAST_GAIN", 1e6)  # So that no timing decides it.
-    monkeypatch.setattr(referee, "_FAR", 1e9)
+    monkeypatch.setattr(referee, "CLEAR_RATIO", 1e9)
     op = wb.ops.dense("4x32", "16x32")
     task = next(one for one in wb.extract(op, "cpu") if not one.default)
     run = task.tune(trials=1, seed=0, warm_start=False).wait()

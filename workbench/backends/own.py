@@ -48,18 +48,18 @@ def function_of(given: Any, args: Any = None, reference: Any = None) -> Function
 def of_function(
     function: Function,
     target: object,
-    ansor: bool = False,
+    ansor: bool | AnsorTask = False,
     try_reference: bool = True,
-    stored: AnsorTask | None = None,
 ) -> Task:
     """An AutoTVM task for a template, and otherwise or with `ansor` an Ansor task.
 
+    `ansor` may be a stored task, which lends its space: Ansor takes seconds to sample one.
     Trying the reference finds a mistake in it before the first check does, but may take long.
-    A `stored` task lends its space, which takes Ansor seconds to sample.
     """
+    stored = ansor if isinstance(ansor, AnsorTask) else None
     resolved = target_resolver.resolve(target)
     examined = function if try_reference else dataclasses.replace(function, reference=None)
-    made = _examine(examined, resolved, ansor, sketch=stored is None)
+    made = _examine(examined, resolved, bool(ansor), sketch=stored is None)
     _check_size(function, made["tensors"], resolved)
     note = None
     if made["unknown"]:
@@ -133,8 +133,7 @@ def with_code(task: Task, given: Sequence[Any], same_python: bool, reference: An
     function = with_args(named[0], task.args, reference)
     if task.code and not task.code.reference:  # A run is held to one standard throughout.
         function = dataclasses.replace(function, reference=None)
-    stored = task if isinstance(task, AnsorTask) else None
-    fresh = of_function(function, task.target, ansor=stored is not None, stored=stored)
+    fresh = of_function(function, task.target, task if isinstance(task, AnsorTask) else False)
     if isinstance(task, AnsorTask) and isinstance(fresh, AnsorTask):
         unchanged = fresh.same_as(task)
         task = dataclasses.replace(task, compute={**fresh.compute, **task.compute})

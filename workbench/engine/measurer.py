@@ -1,12 +1,13 @@
 """Builds configs on many workers and times them on one runner for each device, all at once."""
 
+import contextlib
 import contextvars
 import dataclasses
 import queue
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
@@ -228,6 +229,15 @@ class Measurer:
         else:
             self._shelf.keep_trial(job.name, built, job.folder, seconds)
         job.folder = ""
+
+
+@contextlib.contextmanager
+def for_retiming(device: Device, builders: int, engine: str) -> Iterator[Measurer]:
+    """A measurer with a shelf of its own. A kernel can take far longer to build than to time."""
+    with shelf.temporary(engine) as folder:
+        measurer = Measurer([device], builders, engine=engine, shelf_folder=folder)
+        with contextlib.closing(measurer):
+            yield measurer
 
 
 def _thread(target: Callable[..., None], *arguments: Any) -> threading.Thread:

@@ -1,6 +1,5 @@
 """Times each layer as TVM builds it untuned."""
 
-import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -9,9 +8,9 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from workbench import ops
-from workbench.engine import client, shelf
+from workbench.engine import client
 from workbench.engine.interpreters import RELAY
-from workbench.engine.measurer import Measurer
+from workbench.engine.measurer import Measurer, for_retiming
 from workbench.engine.outcome import Outcome
 from workbench.models.layer import Layer
 from workbench.targets import host
@@ -55,13 +54,7 @@ def each_untuned(
     layers: Sequence[Layer], devices: Sequence[Device], cancelled: Callable[[], bool]
 ) -> Generator[tuple[Layer, Outcome], None, None]:
     """Each layer once its time is steady, or has had every round."""
-    builders = min(host.cores(), len(layers))
-    with (
-        shelf.temporary(RELAY) as folder,
-        contextlib.closing(
-            Measurer(devices[:1], builders, engine=RELAY, shelf_folder=folder)
-        ) as measurer,
-    ):
+    with for_retiming(devices[0], min(host.cores(), len(layers)), RELAY) as measurer:
         yield from until_steady(layers, lambda layer: untuned(measurer, layer), cancelled)
 
 

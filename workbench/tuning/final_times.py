@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from workbench import ops
-from workbench.engine import shelf
-from workbench.engine.measurer import Measurer
+from workbench.engine.measurer import Measurer, for_retiming
 from workbench.engine.outcome import Outcome
 from workbench.models.untuned_times import awaited
 from workbench.runs import Trial
@@ -32,12 +31,10 @@ def time_again(
     """Each trial's outcome in each round, unless it is `cancelled`, which raises CancelledError."""
     outcomes: list[list[Outcome]] = [[] for _ in trials]
     with contextlib.ExitStack() as closing:
-        timers = {}
-        for engine in {trial.task.engine for trial in trials}:
-            # An unrolled kernel takes far longer to build than to time.
-            folder = closing.enter_context(shelf.temporary(engine))
-            timer = Measurer([device], host.cores(), engine=engine, shelf_folder=folder)
-            timers[engine] = closing.enter_context(contextlib.closing(timer))
+        timers = {
+            engine: closing.enter_context(for_retiming(device, host.cores(), engine))
+            for engine in {trial.task.engine for trial in trials}
+        }
         for built in [_time(timers[trial.task.engine], trial) for trial in trials]:
             awaited(built, cancelled)  # These ran among the builds, so their times do not count.
         for shift, place in itertools.product(range(1, ROUNDS + 1), range(len(trials))):

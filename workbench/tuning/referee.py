@@ -21,8 +21,7 @@ from workbench.tasks import Task
 
 _FEWEST_CONTENDERS, _MOST_CONTENDERS = 3, 12  # Between these, as many as can be built at once.
 _WITHIN = 1.05
-_FAR = 1.5  # A ratio of times that noise does not explain.
-PLAIN_GAIN = _FAR  # Beyond this, the whole untuned op is not timed.
+CLEAR_RATIO = 1.5  # Noise does not explain two times that are this far apart.
 _PLAYOFFS = 3
 _STRIKES = 3  # Wrong results, with no right one, after which a template is not believed.
 _OWN_STRIKES = 24
@@ -114,12 +113,13 @@ class Referee:
             return
         # The untuned op takes at least as long as its kernel, which may already settle it.
         kernel, default = self._writer.run.untuned_seconds, history.untuned_task
-        if kernel and default and default.default and kernel > PLAIN_GAIN * best.op_timing.seconds:
+        whole = best.op_timing.seconds
+        if kernel and default and default.default and kernel > CLEAR_RATIO * whole:
             return
         task, op = self._as_built(best.task).for_engine(), ops.pack(best.task.op)
         untuned = self._measurer.check(task | {"implementation": None}, None, op).result()
         self._writer.record(events.built("untuned", untuned, "numpy"))
-        if (loss := history.loss) and loss[0] < _FAR * loss[1]:  # It may have been disturbed.
+        if (loss := history.loss) and loss[0] < CLEAR_RATIO * loss[1]:  # Perhaps disturbed.
             again = self._measurer.check(task, best.config, op).result()
             if again.timing and again.timing.seconds < loss[0]:
                 self._writer.record(events.checked(best.number, again))

@@ -10,6 +10,7 @@ import numpy as np
 from tvm import autotvm
 
 from workbench.engine.guided import Guided, indices_of
+from workbench.engine.messages import TaskSpec
 from workbench.engine.outcome import Outcome
 from workbench.engine.relay import gpu_launches, our_templates, templates
 from workbench.engine.relay.measure_option import PoolBuilder, to_result
@@ -33,10 +34,10 @@ def _faulty(task: Any) -> faults.Rule:
 
 
 class FastSearcher(Guided):
-    def __init__(self, task: Any, seed: int | None, place: int = 0) -> None:
+    def __init__(self, task: Any, described: TaskSpec, seed: int | None, place: int = 0) -> None:
         templates.count_exactly(task.config_space)
         self.task = task
-        self._described = templates.describe(task)
+        self._described = described
         self._knobs = templates.space_of(task)
         self._ours = our_templates.template_of(task)
         self._first = self._untuned()
@@ -119,7 +120,7 @@ class FastTuner(autotvm.tuner.Tuner):
     best_flops: float
 
     def __init__(self, task: Any, *, seed: int | None = None) -> None:
-        self._searcher = FastSearcher(task, seed)
+        self._searcher = FastSearcher(task, templates.describe(task), seed)
         super().__init__(task)
         self.loop: Loop | None = None  # While it tunes with the workbench's measure option.
 

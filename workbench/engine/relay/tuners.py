@@ -64,7 +64,7 @@ def fast_searchers(request: Request, tasks: Sequence[Any]) -> list[FastSearcher]
     searchers = []
     for place, task in enumerate(tasks):
         with worker.work_limit(functions.SECONDS), worker.memory_limit():  # It calls the template.
-            searchers.append(FastSearcher(task, request.seed + place, place))
+            searchers.append(FastSearcher(task, request.tasks[place], request.seed + place, place))
     for earlier in request.experience:
         experience = Experience(Space(earlier.knobs), earlier.indices, earlier.seconds)
         searchers[earlier.task].search.recall(experience)
