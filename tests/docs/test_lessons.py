@@ -56,6 +56,15 @@ def test_a_lesson_is_listed_by_its_title_and_leads_to_the_next(path):
     assert path == LESSONS[-1] or LESSONS[LESSONS.index(path) + 1].name in links
 
 
+@pytest.mark.parametrize("has_own_python", [False, True])
+def test_lesson_5_installs_only_an_engine_that_is_needed(has_own_python, tmp_path, monkeypatch):
+    monkeypatch.setenv("TVM_WORKBENCH_ENGINES", str(tmp_path))
+    monkeypatch.setenv("TVM_WORKBENCH_RELAX_PYTHON", sys.executable if has_own_python else "")
+    monkeypatch.setattr(wb, "install_engine", (installed := []).append)
+    exec(lessons.read(LESSONS[4]).cells[1].source, {})
+    assert installed == ([] if has_own_python else ["relax"])
+
+
 def test_without_pytorch_lesson_10_has_the_same_layers_in_onnx(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
     names = {}
