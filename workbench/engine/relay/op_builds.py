@@ -109,6 +109,7 @@ def applying(
     task: TaskSpec, config: Config | None, instruments: Sequence[Any] = ()
 ) -> Iterator[None]:
     """Surrounds `relay.build`, so that it takes the config or schedule."""
+    instruments = [*instruments, folding.TypeOnce()]
     if "ansor" in task:
         with states.in_relay(task, config, instruments):
             yield
@@ -134,7 +135,7 @@ def build_op(
     try:
         with (
             worker.work_limit(seconds),
-            applying(task, config, [folding.TypeOnce()]),
+            applying(task, config),
             our_templates.allowing_tf32(whole.allows_tf32),
             kernel_builds.generating(target),
         ):
