@@ -5,7 +5,9 @@ import json
 import shutil
 
 import pytest
+import templates  # noqa: F401 - registers them.
 from support import CASE_B, stock_choice, until
+from tvm import autotvm
 
 import workbench as wb
 from workbench.cuda import compiler
@@ -109,9 +111,6 @@ def test_a_region_that_makes_no_sense_is_refused(conv_task, within, words):
 
 
 def test_a_users_template_is_narrowed_and_its_skipped_configs_keep_their_reasons():
-    import templates  # noqa: F401 - registers them.
-    from tvm import autotvm
-
     behaviours = ("fine", "raises", "fine again", "fine at last", *["rejected"] * 8)
     live = wb.live(autotvm.task.create("tests/unruly", behaviours, "llvm"))
     live.run.stop()
@@ -121,6 +120,19 @@ def test_a_users_template_is_narrowed_and_its_skipped_configs_keep_their_reasons
     assert failures.skipped(history.skipped) == [
         (history.screened, "the template rejects it: this tile is too wide")
     ]
+
+
+class InOrder(autotvm.tuner.GridSearchTuner):
+    pass
+
+
+@pytest.mark.parametrize("tuner", ["fast", "grid", InOrder])
+def test_each_trial_of_a_narrowed_template_builds_its_own_config(tuner):
+    task = autotvm.task.create("tests/unruly", ("fine", "raises", "fine again", "last"), "llvm")
+    within = {"behaviour": ["raises", "fine again"]}
+    run = wb.extract(task)[0].tune(tuner=tuner, trials=2, within=within).wait()
+    states = {trial.config["behaviour"]: trial.state for trial in run.trials}
+    assert states == {"raises": "build_error", "fine again": "ok"}
 
 
 def test_a_config_is_measured_into_a_new_run_and_checked(conv_task):

@@ -91,9 +91,9 @@ class FastSearcher(Guided):
     def ask(self) -> Proposal | None:
         if not self.has_next():
             return None
-        entity = self.next_entity()
-        predicted = self.search.predicted_seconds(entity.index)
-        return Proposal(int(entity.index), templates.config_of(entity), predicted)
+        index = int(self.next_entity().index)
+        predicted = self.search.predicted_seconds(index)
+        return Proposal(index, templates.config_at(self.task, index), predicted)
 
     def skips(self, proposal: Proposal, outcome: Outcome) -> bool:
         self._learn_footprint(proposal.index, outcome)

@@ -19,7 +19,6 @@ from workbench.engine.relay import functions, templates
 from workbench.engine.relay.measure_option import batch_size, to_result
 from workbench.engine.search_loop import Entry, Proposal, Searcher
 from workbench.search.encoding import Encoding
-from workbench.space import Config
 
 _MOST_REPEATS = 2_000  # In a row, after which a tuner counts as having no more to try.
 
@@ -96,9 +95,6 @@ class Stock(Searcher):
     ) -> None:
         self._tuner, self._size, self._emit, self._until = tuner, size, emit, until
         self._has_model = isinstance(tuner, autotvm.tuner.XGBTuner)
-        self.config_at: Callable[[int], Config] = lambda index: templates.config_of(
-            tuner.task.config_space.get(index)
-        )
         self._known: dict[int, Outcome] = {}
         self._batch: list[int] | None = None
         self._waiting: list[Proposal] = []
@@ -146,7 +142,7 @@ class Stock(Searcher):
         self._batch = [int(entity.index) for entity in entities]
         predicted = dict(zip(self._batch, self._predictions(entities), strict=True))
         self._waiting = [
-            Proposal(index, self.config_at(index), seconds)
+            Proposal(index, templates.config_at(self._tuner.task, index), seconds)
             for index, seconds in predicted.items()
             if index not in self._known
         ]

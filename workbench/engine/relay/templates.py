@@ -6,7 +6,7 @@ import random
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tvm
@@ -19,6 +19,7 @@ from workbench.engine.relay import our_templates, tvm_targets
 from workbench.ops import user_code
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
+from workbench.space.region import Region
 
 # For each kind of knob: AutoTVM's class for one choice, and the attribute that holds its value.
 _KINDS = {
@@ -78,6 +79,21 @@ def config_of(entity: entities.ConfigSpace) -> Config:
     return Config(values, plain(getattr(entity, "index", None)))
 
 
+def narrow(task: Task, places: tuple[tuple[int, ...], ...]) -> None:
+    """Leaves each knob only the choices at these places. That numbers the configs anew."""
+    task.region = Region(space_of(task), places)
+    for knob, kept in zip(task.config_space.space_map.values(), places, strict=True):
+        knob.entities = [knob.entities[place] for place in kept]
+    task.config_space.clear_cache()
+
+
+def config_at(task: Task, index: int) -> Config:
+    """With its number in the whole space, by which a user's template is built."""
+    if region := getattr(task, "region", None):
+        return cast(Config, region.whole[region.index_in_whole(index)])
+    return config_of(task.config_space.get(index))
+
+
 def describe(task: Task) -> TaskSpec:
     """What a worker needs to make this task again."""
     return {
@@ -122,9 +138,10 @@ def restore_with_space(described: TaskSpec) -> Task:
     return task
 
 
-def stand_in(described: TaskSpec, space: Space, held: list[int] | None) -> Task:
-    """A task with these knobs and no template, for AutoTVM's tuners to search."""
-    task = Task(described["name"], ())
+def stand_in(described: TaskSpec, region: Region, held: list[int] | None) -> Task:
+    """A task with the region's knobs and no template, for AutoTVM's tuners to search."""
+    task, space = Task(described["name"], ()), region.space
+    task.region = region
     task.target, task.flop = tvm.target.Target(described["target"]), described["flop"] or 1.0
     task.func, task.space, task.config_space = None, space, (knobs := autotvm.ConfigSpace())
     for knob in space.knobs:

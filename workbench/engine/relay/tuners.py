@@ -35,7 +35,8 @@ def tune(request: Request) -> None:
 def tune_knobs(request: Request, engine: str, suggested: Sequence[Mapping[str, Any]] = ()) -> None:
     """For another engine, whose task is only its knobs."""
     search, (task,) = Search(request, engine), request.tasks
-    space = search.region_of(Space(request.knobs)).space
+    region = search.region_of(Space(request.knobs))
+    space = region.space
     with search.timing_untuned():
         if request.tuner == "fast":
             first = [at for at in indices_of(suggested, space) if at in (request.held or [at])]
@@ -47,16 +48,14 @@ def tune_knobs(request: Request, engine: str, suggested: Sequence[Mapping[str, A
                 fast.narrow(search.allows)
             search.run([Entry(0, task, Guided(fast))])
         else:
-            stock_tuners.run_in_turn(search, [templates.stand_in(task, space, request.held)], [1])
+            stock_tuners.run_in_turn(search, [templates.stand_in(task, region, request.held)], [1])
 
 
 def restored(request: Request) -> list[Any]:
     """As AutoTVM's tasks, whose spaces hold only the choices that are left."""
     tasks = [templates.restore_with_space(task) for task in request.tasks]
     for task, places in zip(tasks, request.places, strict=False):
-        for knob, kept in zip(task.config_space.space_map.values(), places, strict=True):
-            knob.entities = [knob.entities[place] for place in kept]
-        task.config_space.clear_cache()
+        templates.narrow(task, places)
     return tasks
 
 
@@ -76,8 +75,7 @@ def of_class(kind: Any, search: Search, place: int, region: Region) -> Searcher:
     setup.apply()
     described, request = search.request.tasks[place], search.request
     if "kinds" in described:
-        return stock_tuners.Stock(kind(restored(request)[place]), request.builders, search.emit)
-    task = templates.stand_in(described, region.space, region.held)
-    stock = stock_tuners.Stock(kind(task), request.builders, search.emit)
-    stock.config_at = lambda index: region.whole[region.index_in_whole(index)]
-    return stock
+        task = restored(request)[place]
+    else:
+        task = templates.stand_in(described, region, region.held)
+    return stock_tuners.Stock(kind(task), request.builders, search.emit)
