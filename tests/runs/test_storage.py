@@ -1,6 +1,8 @@
 import contextlib
+import errno
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +11,7 @@ from support import ROOT, python, until
 
 import workbench as wb
 from workbench.engine.outcome import Outcome, State
-from workbench.runs import events, writer
+from workbench.runs import events, files, writer
 
 
 @pytest.fixture
@@ -181,6 +183,22 @@ def test_a_full_disk_fails_the_run_and_spoils_nothing():
     assert out.split() == ["failed", "True"]
     assert "Cannot write to" in err
     assert "skipped" not in err
+
+
+def test_what_a_full_disk_refused_is_written_ahead_of_later_events(copy, capsys):
+    run = wb.open(copy)
+    outcome, number = Outcome(State.OK, timing=run.best.timing), len(run.trials)
+    writing = writer.reopen(run)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "append", Mock(side_effect=OSError(errno.ENOSPC, "No space")))
+        with pytest.raises(wb.StorageError, match="No space"):
+            writing.record(events.measured(number, 0, run.best.config, outcome))
+    writing.record(events.checked(number, outcome))
+    writing.close()
+    again = wb.open(run.folder)
+    assert (len(again.trials), again.trials[-1].verified) == (number + 1, True)
+    assert len(again.log.read_text().splitlines()) == number + 1
+    assert "skipped" not in capsys.readouterr().err
 
 
 def test_a_replay_fills_up_over_time_and_can_be_stopped(finished):

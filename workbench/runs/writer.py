@@ -122,6 +122,7 @@ class Writer:
         self._lock = threading.Lock()
         self._events: IO[bytes] | None = None
         self._left_out = run.history.left_out
+        self._unwritten: list[Event] = []  # What the disk has refused. Later events refer to it.
 
     def open(self) -> IO[bytes]:
         if self._events is None:
@@ -152,17 +153,19 @@ class Writer:
             is_kept = not folders.exiting.is_set()  # Else the run is interrupted, not failed.
             with files.trying_to(f"write to {self._folder}"):
                 try:
-                    if is_kept:
-                        self._append(stamped)
+                    written = self._append(stamped) if is_kept else []
                 finally:
                     for event in stamped:
                         self.run.apply(event)
-                if is_kept:
-                    self._update_log(stamped)
+                if written:
+                    self._update_log(written)
 
-    def _append(self, events: list[Event]) -> None:
-        files.append(self.open(), "".join(json.dumps(event) + "\n" for event in events))
+    def _append(self, events: list[Event]) -> list[Event]:
+        self._unwritten += events
+        files.append(self.open(), "".join(json.dumps(event) + "\n" for event in self._unwritten))
+        written, self._unwritten = self._unwritten, []
         os.fsync(self.open().fileno())
+        return written
 
     def _update_log(self, events: list[Event]) -> None:
         """TVM takes a log's fastest record, so a trial found wrong has to be rewritten."""
