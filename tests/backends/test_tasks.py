@@ -23,6 +23,7 @@ def test_case_b_has_a_direct_and_a_winograd_task():
     ]
     assert tasks["conv2d_nchw_winograd.cuda"] is tasks[1]
     assert "tile_rc" in tasks[0]._repr_html_()
+    assert "a loop of 512 output channels into 4" in tasks[0].space.knobs[0].meaning
 
 
 def test_taking_the_list_for_a_task_is_explained():

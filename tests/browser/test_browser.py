@@ -21,7 +21,7 @@ def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, exp
     expect(page.get_by_text("Jupyter news")).to_have_count(0)
     lab.press("Random")
     expect(page.locator(".wb-side h4")).to_contain_text("Config")
-    page.get_by_placeholder("config index").fill("83")
+    page.get_by_label("config index").fill("83")
     page.keyboard.press("Enter")
     expect(page.locator(".wb-side h4")).to_have_text("Config 83")
     lab.tab("Space")

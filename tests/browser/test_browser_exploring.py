@@ -152,6 +152,9 @@ def test_explore_has_one_key_and_no_labels_collide_in_a_small_window(explored, e
             assert page.locator(".wb-explore :is(.wb-key, .colorbar)").count() == 1
         lab.drag(*lab.brush_path("tile_x.thread", 0.4, 0.9))  # Under names on a slant.
         expect(page.locator(".wb-chip:visible")).to_contain_text("tile_x thread")
+        page.set_viewport_size(size | {"width": 1030})  # As 1280 with the file browser open.
+        until(lambda: lab.chart("chart.layout.width < 560", "parallel"))
+        until(lambda: not page.evaluate(COLLISIONS))
     finally:
         page.set_viewport_size(size)
 

@@ -101,7 +101,6 @@ def test_a_newcomer_sees_little_and_loses_nothing(laptop, expect):
     lab.press("Play a recording")
     expect(page.locator(".wb-plot-progress .point").first).to_be_visible()
     tune = page.locator("button:text-is('Tune')")
-    tune.evaluate("one => one.scrollIntoView({block: 'start'})")
     for part in (tune, page.locator(".wb-headline"), page.locator(".wb-plot-progress")):
         expect(part).to_be_in_viewport(ratio=0.99)
     lab.look("calm-running", None)

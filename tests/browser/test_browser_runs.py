@@ -20,6 +20,9 @@ def test_a_run_is_resumed_exported_and_replayed(lab, expect):
     lab.press("Export")
     expect(lab.page.locator(".wb-root")).to_contain_text("Exported to workbench-exports/")
     assert len(list(lab.folder.glob("workbench-exports/*/Makefile"))) == 1
+    lab.look("exported")
+    lab.press("Close")
+    expect(lab.page.locator(".wb-exported")).to_have_count(0)
 
     lab.press("Replay")
     expect(lab.page.locator(".wb-badge:visible")).to_have_text("Recording")

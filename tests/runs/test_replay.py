@@ -2,7 +2,7 @@ import pytest
 from support import until
 
 import workbench as wb
-from workbench.runs import replay
+from workbench.runs import replay, summary
 
 
 @pytest.mark.parametrize("name", replay.shipped())
@@ -60,3 +60,9 @@ def test_bad_input_is_named(given):
     with pytest.raises(wb.InputError) as caught:
         wb.replay(**given)
     assert [caught.value.field] == list(given)
+
+
+def test_a_recording_says_so_when_its_search_is_over():
+    early, late = (summary.status(wb.replay(at=at, paused=True)) for at in (10, 35))
+    assert early.endswith("20 s left")
+    assert late.endswith("time is up; finishing…")

@@ -1,4 +1,5 @@
 import json
+import statistics
 import subprocess
 import sys
 
@@ -45,8 +46,10 @@ def test_charts_show_the_optimum_the_landscape_and_bands(task):
     race = wb.race(task, ["random", "ga"], seeds=4, trials=20).wait()
     assert sorted(one.run.tuner for one in race.standings) == ["ga", "random"]
     band, median, *_, optimum = wb.charts.compare(race, "trial").data
-    bests = sorted(run.best.seconds * 1e6 for run in race.runs if run.tuner == "random")
-    assert (band.y[len(band.y) // 2 - 1], median.y[-1]) == pytest.approx(bests[1:3])
+    bests = [run.best.seconds * 1e6 for run in race.runs if run.tuner == "random"]
+    low, high = band.y[len(band.y) // 2 - 1 :][:2]
+    quartiles = statistics.quantiles(bests, method="inclusive")
+    assert [low, median.y[-1], high] == pytest.approx(quartiles)
     assert optimum.y[0] == pytest.approx(task.optimum * 1e6)
     assert any("optimum" in one.name for one in wb.charts.progress(race.runs[0]).data)
     cells, tried, *_ = wb.charts.landscape(race.runs[0]).data

@@ -131,7 +131,7 @@ def test_diff_goes_back_to_the_best(user, mixed):
 def test_a_race_takes_all_the_forms_tasks_and_becomes_the_run_shown(user, finished):
     user.open(finished)
     user.form(SMALL)
-    assert "The last run is for another op" in user.text
+    assert "The last run, of another op" in user.text
     user.panel._subject._picker.index = 0
     user.tab("Race")
     for key, value in (("tuner xgb", "false"), ("seconds", "1"), ("race", None)):
@@ -164,6 +164,12 @@ def test_a_run_that_was_cut_short_is_not_ranked(user, conv_task, tmp_path):
     parts.locked(page.draw)
     assert "xgb 3 ms · ga stopped after 1 trial, so not ranked" in user.text
     assert "as long" not in user.text
+
+    page._ticked = {run.folder: run for run in runs[:2]}
+    for final, shown in (((), "2 ms"), ((5e-3, 5e-3), "5 ms")):  # A race ends by timing again.
+        runs[0].final_times = runs[1].final_times = list(final)
+        parts.locked(page.draw)
+        assert page._best.figure["data"][0]["name"].endswith(f"whole op {shown}")
 
 
 def test_a_stopped_race_says_so(conv_task):

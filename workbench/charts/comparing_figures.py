@@ -141,7 +141,8 @@ def _band(
         np.minimum.accumulate([np.inf, *curve[:, 1]])[np.searchsorted(curve[:, 0], steps, "right")]
         for curve in curves
     ]
-    spread = np.quantile(bests or [steps], [0.25, 0.5, 0.75], axis=0, method="higher") * scale
+    with np.errstate(invalid="ignore"):  # A seed's best is infinite until it has a time.
+        spread = np.quantile(bests or [steps], [0.25, 0.5, 0.75], axis=0) * scale
     known = np.isfinite(spread[2])
     along, (low, middle, high) = steps[known].tolist(), spread[:, known].tolist()
     result = f": {wording.duration(middle[-1] / scale)}" if middle else ""

@@ -83,11 +83,8 @@ def survey_spec(view: View) -> style.Spec:
             )
         fixed = {"fixedrange": True, "zeroline": False, "tickfont": {"size": 11}}
         # Sizes are long words.
-        is_size = METRICS[name].unit == "bytes"
-        ticks = bins.ticks(2 if is_size else 5) | {
-            "range": [-0.6, max(len(bins), 4) - 0.4],
-            "tickangle": 0,
-        }
+        labels = 2 if METRICS[name].unit == "bytes" else 3
+        ticks = bins.ticks(labels) | {"range": [-0.6, max(len(bins), labels) - 0.4], "tickangle": 0}
         layout[f"xaxis{number}"] = {"domain": across, "anchor": f"y{number}", **ticks, **fixed}
         tallest = int(np.bincount(bins.places[bins.places >= 0], minlength=1).max())
         counted: style.Spec = {"rangemode": "nonnegative", "visible": tallest > 0}

@@ -69,8 +69,10 @@ def status(run: Run) -> str:
         parts.append(f"on {devices} devices")
     if run.source:
         parts += ["following the file"] * (run.running and not run.is_recording)
+    elif run.running and seconds and run.elapsed < seconds:
+        parts.append(f"{seconds - run.elapsed:.0f} s left")
     elif run.running and seconds:
-        parts.append(f"{max(seconds - run.elapsed, 0):.0f} s left")
+        parts += ["time is up; finishing…"] * (not run.job.activity)
     elif run.running:
         parts.append(f"{run.elapsed:.0f} s")
     elif run.state not in ("running", "checking"):

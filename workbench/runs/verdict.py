@@ -22,7 +22,7 @@ class Standing:
     level: bool  # Whether it is within noise of that.
 
     def __str__(self) -> str:
-        behind = "level" if self.level else f"{self.ratio:,.2f}× as long"
+        behind = "too close to call" if self.level else f"{self.ratio:,.2f}× as long"
         return wording.duration(self.seconds) + (f" ({behind})" if self.ratio > 1 else "")
 
 

@@ -25,6 +25,15 @@ _OPTIONS = {
     "wmma_m": "rows of a tensor-core fragment",
     "sketch": "which of the sketched loop nests the schedule fills in",
 }
+# TVM's tile_x and tile_y are left out: what they split differs among its templates.
+_LOOPS = {
+    **dict.fromkeys(("tile_ic", "tile_ci", "tile_rc"), "input channels"),
+    **dict.fromkeys(("tile_oc", "tile_co", "tile_f"), "output channels"),
+    "tile_oh": "output rows",
+    "tile_ow": "output columns",
+    "tile_ry": "window rows",
+    "tile_rx": "window columns",
+}
 _DECISIONS = {
     "at": "where {} is computed: whole, inlined, or in a loop of its reader",
     "parallel": "at most this many outer loops of {} are fused and run in parallel",
@@ -143,6 +152,7 @@ class Knob:
         if self.kind == "split":
             loop = "a sum" if self.reduces else "a loop"
             length = f" of {self.extent}" if self.extent else ""
+            length += f" {_LOOPS[self.name]}" if length and self.name in _LOOPS else ""
             return f"splits {loop}{length} into {len(self.parts)} factors"
         if self.kind == "reorder":
             return "orders loops, outermost first"

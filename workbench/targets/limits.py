@@ -89,7 +89,7 @@ def exceeded(
         return None
     problem = f"{shared_bytes:,} bytes of shared memory per block; this GPU allows {most:,}"
     if most < (allowed.shared_bytes or 0):
-        problem += " unless most of it is dynamic"
+        problem += " in arrays of fixed size"
     return "at least " * at_least + problem
 
 

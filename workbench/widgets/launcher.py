@@ -25,9 +25,10 @@ class Launcher:
         view: RunView,
         subject: Subject,
         on_open: Callable[[Run], None],
+        on_start: Callable[[], None],
     ) -> None:
         self._form, self._tuning, self._view = form, tuning, view
-        self._subject, self._on_open = subject, on_open
+        self._subject, self._on_open, self._on_start = subject, on_open, on_start
         self._tune_when_ready = False
         self.message = parts.Text()
         self._tune = parts.button("Tune", self.tune, icon="play", button_style="primary")
@@ -132,6 +133,7 @@ class Launcher:
         if run.model:  # It times the layers that are left.
             self._view.layers.cancel()
         self._view.show_run(run)
+        self._on_start()
 
     def _not_started(self, error: WorkbenchError) -> None:
         lacks_card = any(t.target.kind == "cuda" and not t.target.remote for t in self._tasks)
@@ -155,3 +157,4 @@ class Launcher:
 
     def _play_recording(self) -> None:
         self._on_open(replay.replay())
+        self._on_start()

@@ -109,7 +109,7 @@ class Workbench:
             lambda error: self._launcher.refuse(error),
             lambda text: self._launcher.remark(text),
         )
-        self._launcher: Launcher = Launcher(*shared, self._subject, self._open)
+        self._launcher: Launcher = Launcher(*shared, self._subject, self._open, self._reveal_run)
         self._reading = Latest(self._show_opened, self._launcher.complain, self._launcher.remark)
         with parts.LOCK:
             self._widget = self._lay_out()
@@ -136,6 +136,9 @@ class Workbench:
         )
         root.add_class("wb-folded")
         return root
+
+    def _reveal_run(self) -> None:
+        self._widget.frame.starts += 1
 
     def _fold(self) -> None:
         is_open = self._more.icon == "caret-down"

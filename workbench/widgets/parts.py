@@ -105,6 +105,7 @@ class Clickable(anywidget.AnyWidget):
 class _Frame(anywidget.AnyWidget):
     _esm = module("keyboard", "restoring", "frame")
     still = traitlets.Dict().tag(sync=True)  # The output that follows the view's own.
+    starts = traitlets.Int().tag(sync=True)  # Each scrolls the run into view.
 
 
 class Root(ipywidgets.VBox):

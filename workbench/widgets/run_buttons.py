@@ -68,6 +68,9 @@ class RunButtons:
 
     def press(self, key: str, _value: str | None) -> None:
         """A click may be for a button that has gone since, as the second of a double click is."""
+        if key == "close":
+            self._said = None
+            self._state.refresh()
         if (run := self._state.run) is None or self._working or key not in self._offered(run):
             return
         self._said = None
@@ -133,19 +136,13 @@ def _export(run: Run) -> Html:
     heard: list[str] = []
     with notices.sent_to(heard.append):
         made = exporting.write(run, folder, overwrite=False)
-    if made.library is None:
-        return parts.note(" ".join([f"Exported to {folder}: {', '.join(made.files)}.", *heard]))
-    said = join(
-        f"Exported to {folder}. Its entry is ",
-        tag("code", made.library.entry),
-        ". There, ",
-        tag("code", "make"),
-        " builds and checks main.cpp, and README.md lists the tensors and functions.",
-        *(f" {text}" for text in heard),
-    )
-    program = highlight.listing((folder / "main.cpp").read_text("utf-8"), "cuda")
-    folded = tag("details", tag("summary", "How main.cpp calls it"), program, cls="wb-own")
-    return tag("div", tag("p", said), folded, cls="wb-note")
+    said, folded = join(f": {', '.join(made.files)}."), None
+    if made.library:
+        said = join(". Run ", tag("code", "make"), " there to test it.")
+        program = highlight.listing((folder / "main.cpp").read_text("utf-8"), "cuda")
+        folded = tag("details", tag("summary", "How C++ calls it"), program, cls="wb-own")
+    text = tag("p", f"Exported to {folder}", said, *(f" {one}" for one in heard))
+    return tag("div", controls.button("Close", "close"), text, folded, cls="wb-note wb-exported")
 
 
 def _original(run: Run) -> Run | None:

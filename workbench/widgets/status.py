@@ -59,7 +59,8 @@ def lines(run: Run, button: Html | None = None) -> Html:
     nothing_yet = "no sample yet" if run.is_survey else "no time yet"
     first, *rest = summary.headline(run) or [nothing_yet if run.running else "no valid trial"]
     badge = tag("span", "Recording", cls="wb-badge") if run.is_recording else None
-    headline = tag("p", badge, tag("b", first), *(f" · {one}" for one in rest), cls="wb-headline")
+    facts = (join(" · ", tag("span", one)) for one in rest)
+    headline = tag("p", badge, tag("b", first), *facts, cls="wb-headline")
     counts = tag("span", summary.status(run), cls="wb-status")
     bar = controls.progress(summary.fraction_done(run))
     return join(

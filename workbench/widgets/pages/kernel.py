@@ -93,10 +93,13 @@ class KernelPage(Page):
             self._prove(arrival)
         proved = tag("span", "✓ same machine code", cls="wb-muted wb-proof")
         remarks = (self._said, arrival.error, arrival.kernel and arrival.kernel.note)
+        hint = _HINTS.get(language := self._choice.language(arrival))
+        if language == sources.EDIT and self._source.stale and not any(remarks):
+            hint = "Writing this kernel out, with its check…"
         index = "" if arrival.index is None else str(arrival.index)
         # A log's configs are numbered among the values that it holds, which would mislead.
         choosers = [
-            controls.text("index", index, "config index", called="config index"),
+            tag("label", "config ", controls.text("index", index, "index", called="config index")),
             controls.button("Random", "random", title="A random config that can run"),
         ] * (not self.state.shows_log)
         self._toolbar.show(
@@ -112,7 +115,7 @@ class KernelPage(Page):
             ),
             *(parts.note(str(text)) for text in remarks if text),
             parts.note(_DIFFERS) if tidy and proof is False else None,
-            parts.muted(hint) if (hint := _HINTS.get(self._choice.language(arrival))) else None,
+            parts.muted(hint) if hint else None,
         )
 
     def _draw_view(self, arrival: Arrival, tidy: bool) -> None:
@@ -153,8 +156,9 @@ class KernelPage(Page):
         if not self.changed("text", arrival, language, tidy, has, early, arrival.error):
             return
         self._texts.cancel()
-        if not (has or arrival.busy):
+        if language == sources.EDIT or not (has or arrival.busy):  # The cell takes seconds.
             self._source.clear()
+        if not (has or arrival.busy):
             return
         self._source.stale = True
         config = "untuned" if arrival.index is None else arrival.index

@@ -19,7 +19,7 @@ _INVITATION = (
 )
 _NO_TASK = "This op has no task to tune on this target."
 _STUCK = "There is nothing to tune yet. The form above says what it needs."
-_ASIDE = " The last run is for another op or target; the last tab has it."
+_ASIDE = " The last run, of another op or target, is under “What did I do?”."
 _NO_GPU = "No GPU? Search a space whose every config was measured on one. "
 _LANDSCAPE = "landscape"
 _AXES = {"trial": "by trial", "elapsed": "by time"}

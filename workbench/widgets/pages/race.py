@@ -102,7 +102,7 @@ class RacePage(Page):
             if not run.is_survey
         )
         self._list.show(*(tag("div", box) for box in boxes))
-        stamps = [(run, run.history.changes, run.state) for run in runs]
+        stamps = [(run, run.history.changes, run.state, bool(run.final_times)) for run in runs]
         if not self.changed("charts", self._x, stamps, self.state.run, self.state.filter):
             return
         if runs:
@@ -112,7 +112,8 @@ class RacePage(Page):
             self._predictions.show(comparing_figures.predictions_spec(runs, selected))
         else:
             self._best.show(style.blank(_NOTHING))
-            self._predictions.show(style.blank(""))
+        has_model = any(trial.predicted for run in runs for trial in run.history.trials)
+        parts.set_visible(self._predictions, has_model)
 
     def _controls(self) -> Html:
         state, race = self.state, self.state.race

@@ -39,7 +39,7 @@ class SpacePage(Page):
         self._bar.draw(
             "These are the values that the log holds. Pin one to select its trials."
             if state.shows_log
-            else "Pin knobs to the selected config's values, and tune only the others."
+            else "Pin some knobs, and tune only the others."
         )
         is_open = selection and selection.task.has_code and not state.shows_log
         self._asking.show(self._field(selection.task) if selection and is_open else None)

@@ -1,9 +1,10 @@
-// What holds for a whole view: its keys, its focus, its height, and saying so when its kernel has gone.
+// What holds for a whole view: its keys, focus, height and scrolling, and saying so when its kernel has gone.
 const ENDINGS = ["restarting", "autorestarting", "dead"];
 const SETTLING_MS = 200;
+const DOUBLE_CLICK_MS = 400;
 const GONE =
   "The kernel has restarted or ended, and any run with it. " +
-  "Run the cell again; the panel's last tab has every run's trials, and can resume.";
+  "Run the cell again; the panel's Runs view has every run's trials, and can resume.";
 
 function watchKernel(root, kernel, signal) {
   function end() {
@@ -56,6 +57,16 @@ function holdHeight(root, signal) {
   signal.addEventListener("abort", () => observers.forEach((one) => one.disconnect()));
 }
 
+// On a small screen, the chart of a run that has just been started lies below the notebook's edge.
+function scrollToRun(root) {
+  const notebook = root?.closest(".jp-WindowedPanel-outer");
+  if (!notebook || !root.contains(document.activeElement)) return;
+  const boxes = [notebook, root, root.querySelector(".wb-launch")];
+  const [view, whole, buttons] = boxes.map((one) => one.getBoundingClientRect());
+  const top = Math.min(whole.bottom - view.bottom, buttons.top - view.top - 4);
+  if (top > 0) notebook.scrollBy({ top, behavior: "smooth" });
+}
+
 function render({ model, el }) {
   const ended = new AbortController();
   el.classList.add("wb-frame");
@@ -70,7 +81,10 @@ function render({ model, el }) {
     watchKernel(root, model.widget_manager?.kernel, ended.signal);
   });
   placed.observe(el);
+  const started = () => setTimeout(() => scrollToRun(el.closest(".wb-root")), DOUBLE_CLICK_MS);
+  model.on("change:starts", started);
   return () => {
+    model.off("change:starts", started);
     placed.disconnect();
     ended.abort();
   };

@@ -6,6 +6,7 @@ const CONFIG = {
   modeBarButtonsToRemove: ["autoScale2d", "zoomIn2d", "zoomOut2d"],
 };
 const ANSWER_MS = 1000; // A figure that comes this soon after an input is taken for its answer.
+const ROOM_FOR_VALUES = 36; // Pixels, for one such as "500 µs".
 const ARRAYS = { float32: Float32Array, int32: Int32Array };
 
 async function loadPlotly() {
@@ -51,10 +52,19 @@ function themed({ data, layout }, element) {
     paper_bgcolor: clear,
     plot_bgcolor: clear,
     font: { color, size: 12, family: css("--jp-ui-font-family", "sans-serif") },
-    modebar: { bgcolor: clear, color: "#888", activecolor: color },
+    modebar: { bgcolor: clear, color: "#888", activecolor: color, orientation: "v" },
     width: element.clientWidth,
     height: element.clientHeight,
   };
+}
+
+const pitchOf = ({ dimensions }, { width, margin }) => (width - margin.l - margin.r) / (dimensions.length - 1);
+
+// Where parallel axes stand close, their values would run into each other.
+function shrinkCrowdedValues({ data: [trace], layout }) {
+  if (trace?.type !== "parcoords" || pitchOf(trace, layout) >= ROOM_FOR_VALUES) return;
+  trace.tickfont.size = 8;
+  for (const one of trace.dimensions) one.ticktext &&= one.ticktext.map((text) => text.replace(" ", ""));
 }
 
 // plotly lets the names of parallel axes run into each other. Those are put on a slant instead.
@@ -64,7 +74,7 @@ function slantCrowdedNames({ data: [trace], layout }) {
   const pen = new OffscreenCanvas(1, 1).getContext("2d");
   pen.font = `${labelfont.size}px ${layout.font.family}`;
   const width = (text) => pen.measureText(text).width;
-  const pitch = (layout.width - layout.margin.l - layout.margin.r) / (dimensions.length - 1);
+  const pitch = pitchOf(trace, layout);
   const rows = dimensions.map(({ label }) => label.split("<br>").map(width));
   const meet = (one, next) => one.some((wide, row) => (wide + next[row]) / 2 + 4 > pitch);
   if (!rows.slice(1).some((next, place) => meet(rows[place], next))) return;
@@ -139,6 +149,7 @@ function render({ model, el }) {
       stale = false;
       const figure = unpacked(model.get("figure"));
       figure.layout = themed(figure, el);
+      shrinkCrowdedValues(figure);
       slantCrowdedNames(figure);
       const lines = withoutBrushes(figure);
       const skipped = brushed && lines === drawn;
