@@ -5,6 +5,7 @@ import json
 import math
 import subprocess
 import sys
+import zlib
 
 import own_cuda
 import pytest
@@ -181,6 +182,14 @@ def test_a_pinned_knob_stays_pinned(task):
     dial = f"{knob.name}.{knob.parts[-1]}" if knob.kind == "split" else knob.name
     frame = task.tune(trials=3, seed=0, within={dial: 2}).wait().to_dataframe()
     assert frame[dial].tolist() == [2, 2, 2]
+
+
+def test_configs_that_a_predicate_refuses_cost_no_trials(task):
+    def allowed(config):
+        return zlib.crc32(repr(sorted(config.items())).encode()) % 16 == 0
+
+    run = task.tune(trials=3, seed=0, within=allowed).wait()
+    assert [allowed(trial.config) for trial in run.trials] == [True] * 3
 
 
 def test_a_config_can_be_measured_by_hand(task, run):

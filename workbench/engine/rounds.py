@@ -108,6 +108,10 @@ class _Rounds(Searcher):
         self._told += 1
         self.take_up(proposal.index, outcome)
 
+    def refuse(self, proposal: Proposal) -> None:
+        self._wanted += 1  # It is no trial, so another must be chosen in its place.
+        super().refuse(proposal)
+
     def take_up(self, index: int, outcome: Outcome) -> None:
         config = self._region.whole[self._region.index_in_whole(index)]
         self._proposer.results.put((config, outcome.timing.seconds if outcome.timing else None))

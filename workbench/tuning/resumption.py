@@ -30,7 +30,7 @@ def obstacle(run: Run, has_model: bool = False) -> str | None:
         kind = "a survey" if run.is_survey else "not made by one of the workbench's tuners"
         return f"this run is {kind}; task.tune() starts a new one"
     if run.header.has_predicate and run.job.predicate is None:
-        return "a predicate narrowed it, and a run holds no code; give that again as within="
+        return "a predicate narrowed it, and a run holds no code; give it to wb.resume as within="
     if run.job.busy:
         return "this run is still going"
     return run.tasks[0].lacks_reference
