@@ -20,10 +20,11 @@ def temporary(engine: str) -> "tempfile.TemporaryDirectory[str]":
 
 
 def name_of(task: TaskSpec, config: Config | None, is_check: bool) -> str:
-    """A search adds its conditions to the task, and may number the configs otherwise."""
+    """A search adds its conditions to the task. A user's template is built by a config's index."""
     built = {name: value for name, value in task.items() if name != "rule"}
     choice = None if config is None else [sorted(config.items()), config.payload]
-    return hashlib.sha256(wire.dumps([built, choice, is_check]).encode()).hexdigest()
+    index = config.index if config and task.get("template") else None
+    return hashlib.sha256(wire.dumps([built, choice, index, is_check]).encode()).hexdigest()
 
 
 class Shelf:

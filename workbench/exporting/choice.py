@@ -121,14 +121,19 @@ def _candidates(run: Run, best: Trial) -> list[tuple[Trial, str | None]]:
         if one is task or (task.op and (one.op, one.target.tvm) == (task.op, task.target.tvm))
     }
     trials = [one for one in run.trials if one.task in alike]
-    wrong = {(one.task, one.config) for one in trials if one.state is State.WRONG}
-    ranked: dict[tuple[Task, Config], Trial] = {}
+    wrong = {_identity(one) for one in trials if one.state is State.WRONG}
+    ranked: dict[tuple[Task, Config, int | None], Trial] = {}
     for one in (best, *sorted((one for one in trials if one.ok), key=lambda t: t.seconds or 0)):
-        ranked.setdefault((one.task, one.config), one)
+        ranked.setdefault(_identity(one), one)
     return [
         (one, "another trial of it gave a wrong result" if key in wrong else _fault(one))
         for key, one in ranked.items()
     ]
+
+
+def _identity(trial: Trial) -> tuple[Task, Config, int | None]:
+    """Two choices of a user's template may read alike."""
+    return trial.task, trial.config, trial.config.index if trial.task.custom else None
 
 
 def _fault(trial: Trial) -> str | None:

@@ -100,7 +100,15 @@ class Space:
         for name in values:
             if name not in names:
                 raise InputError("config", wording.unknown("knob", name, names))
-        return self[self.index([self._place(knob, values) for knob in self.knobs])]
+        found = self[self.index([self._place(knob, values) for knob in self.knobs])]
+        # A template's choices may be objects that read alike. Only the index tells those apart.
+        own = values.index if isinstance(values, Config) and self._has_twins else None
+        return self[own] if own and own < self.size and self[own] == found else found
+
+    @cached_property
+    def _has_twins(self) -> bool:
+        options = (knob.choices for knob in self.knobs if knob.kind == "option")
+        return any(len({*map(repr, choices)}) < len(choices) for choices in options)
 
     @staticmethod
     def _place(knob: Knob, values: Mapping[str, Any]) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from tvm.autotvm.task.task import Task, TaskTemplate
 
 from workbench.engine.messages import TaskSpec
 from workbench.engine.relay import our_templates, tvm_targets
+from workbench.errors import InvalidConfigError
 from workbench.ops import user_code
 from workbench.space import Config, Knob, Space
 from workbench.space.knob import frozen
@@ -41,7 +43,8 @@ def plain(value: Any) -> Any:
             return kind(value)
     if hasattr(value, "item"):
         return value.item()
-    return value.value if hasattr(value, "value") else repr(value)
+    # An address would differ in each process.
+    return value.value if hasattr(value, "value") else re.sub(r" at 0x\w+", "", repr(value))
 
 
 def _kind(entity: Any) -> str:
@@ -164,7 +167,10 @@ def entity_of(described: TaskSpec, config: Config | None) -> entities.ConfigSpac
     if config is None:
         return entities.FallbackConfigEntity()
     if described["template"]:  # Its options may be objects that JSON cannot carry.
-        return user_code.unpack(described["template"])[1].get(config.index)
+        space = user_code.unpack(described["template"])[1]
+        if not space.is_index_valid(config.index):
+            raise InvalidConfigError("the template's multi_filter leaves it out")
+        return space.get(config.index)
     chosen = OrderedDict(
         (name, _KINDS[described["kinds"][name]][0](_thawed(value)))
         for name, value in config.items()
