@@ -25,6 +25,7 @@ os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = "200"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
 history.LEAST_GAIN = 0  # test_no_loss.py puts both back.
+REAL_CLEAR_RATIO = referee.CLEAR_RATIO
 referee.CLEAR_RATIO = 0  # So the whole untuned op need not be built to tell.
 if not cards.installed().cards:  # Only a GPU's tests care how precise a time is.
     os.environ[timing.SCALE_VARIABLE] = "0.1"

@@ -5,6 +5,7 @@ import shutil
 
 import made_up_logs
 import pytest
+from conftest import REAL_CLEAR_RATIO
 from support import ROOT
 from test_export import passes, script
 
@@ -18,7 +19,7 @@ from workbench.tuning import referee
 @pytest.fixture(autouse=True)
 def the_real_rule(monkeypatch):
     monkeypatch.setattr(history, "LEAST_GAIN", history.CLEAR_WIN)
-    monkeypatch.setattr(referee, "CLEAR_RATIO", 1.5)
+    monkeypatch.setattr(referee, "CLEAR_RATIO", REAL_CLEAR_RATIO)
 
 
 def took(seconds):

@@ -69,10 +69,11 @@ def status(run: Run) -> str:
         parts.append(f"on {devices} devices")
     if run.source:
         parts += ["following the file"] * (run.running and not run.is_recording)
-    elif run.running and seconds and run.elapsed < seconds:
-        parts.append(f"{seconds - run.elapsed:.0f} s left")
     elif run.running and seconds:
-        parts += ["time is up; finishing…"] * (not run.job.activity)
+        if (left := seconds - run.elapsed) > 0:
+            parts.append(f"{left:.0f} s left")
+        elif not run.job.activity:
+            parts.append("time is up; finishing…")
     elif run.running:
         parts.append(f"{run.elapsed:.0f} s")
     elif run.state not in ("running", "checking"):

@@ -71,6 +71,7 @@ class RunButtons:
         if key == "close":
             self._said = None
             self._state.refresh()
+            return
         if (run := self._state.run) is None or self._working or key not in self._offered(run):
             return
         self._said = None

@@ -156,10 +156,11 @@ class KernelPage(Page):
         if not self.changed("text", arrival, language, tidy, has, early, arrival.error):
             return
         self._texts.cancel()
-        if language == sources.EDIT or not (has or arrival.busy):  # The cell takes seconds.
-            self._source.clear()
         if not (has or arrival.busy):
+            self._source.clear()
             return
+        if language == sources.EDIT:  # It takes seconds, too long to show the last text greyed.
+            self._source.clear()
         self._source.stale = True
         config = "untuned" if arrival.index is None else arrival.index
         filename = f"{arrival.task.name}-{config}.{_SUFFIXES.get(language, language)}"

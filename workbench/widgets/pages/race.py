@@ -112,8 +112,8 @@ class RacePage(Page):
             self._predictions.show(comparing_figures.predictions_spec(runs, selected))
         else:
             self._best.show(style.blank(_NOTHING))
-        has_model = any(trial.predicted for run in runs for trial in run.history.trials)
-        parts.set_visible(self._predictions, has_model)
+        has_predictions = any(trial.predicted for run in runs for trial in run.history.trials)
+        parts.set_visible(self._predictions, has_predictions)
 
     def _controls(self) -> Html:
         state, race = self.state, self.state.race
