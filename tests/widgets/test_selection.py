@@ -244,7 +244,7 @@ def test_the_source_of_both_steps_of_a_knob_is_there_before_the_turn():
 
 def test_a_turn_takes_over_the_work_on_its_step_and_a_prepared_step_is_analysed(monkeypatch):
     task = wb.extract(CASE_B, "h100")["conv2d_nchw.cuda"]
-    config = task.space.config({**task.kernel().config, "tile_rc": [-1, 8]})
+    config = task.space.config({**task.kernel().config, "tile_rc": [-1, 16]})  # Steps of its own.
     up, down = knob_turner.neighbours(task.space, config, "tile_rc.inner")
     reads, read = [], type(task).read_kernel
     monkeypatch.setattr(type(task), "read_kernel", lambda *a: reads.append(a[1]) or read(*a))

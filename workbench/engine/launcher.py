@@ -1,5 +1,6 @@
 """Runs a module of ours in a new interpreter: this Python, or an engine's own."""
 
+import gc
 import json
 import os
 import signal
@@ -21,7 +22,8 @@ _BOOT = """
 import sys
 sys.path[:1] = filter(None, sys.path[:1])
 if sys.version_info < (3,): sys.exit(sys.executable + " is Python 2, not 3.10 or later")
-import importlib.util, runpy
+import gc, importlib.util, runpy
+gc.disable()
 %s
 spec = importlib.util.spec_from_file_location("workbench", %r)
 sys.modules["workbench"] = package = importlib.util.module_from_spec(spec)
@@ -34,6 +36,12 @@ _TO_LOAD = 300  # Seconds.
 # own 300,000 would keep them from the builders for a tenth of a second after every trial.
 _SPINS = 20_000
 _PACKAGE = Path(__file__).parents[1]
+
+
+def end_imports() -> None:
+    """For a launched module, which starts with no garbage collection, since that slows imports."""
+    gc.freeze()  # A fork's collections would otherwise touch, and so copy, all of these pages.
+    gc.enable()
 
 
 def last_line(log: IO[bytes]) -> str:

@@ -260,6 +260,10 @@ class Engine:
     python_version = staticmethod(platform.python_version)
 
     @staticmethod
+    def before_forks() -> None:
+        """Once, in the server itself, which has no other thread by then."""
+
+    @staticmethod
     def about() -> About:
         raise NotImplementedError
 

@@ -26,6 +26,7 @@ def read_counters(engine: str, device: Device, builds: Sequence[Built]) -> list[
 
 if __name__ == "__main__":
     methods = server.import_quickly(sys.argv[1])
+    launcher.end_imports()
     card, built = wire.loads(Path(sys.argv[2]).read_text())
     for one in built:
         methods.launch_once(card, one)

@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench import ops
 from workbench.cuda.timer import graph_timer
-from workbench.engine import timing, wire, worker
+from workbench.engine import launcher, timing, wire, worker
 from workbench.engine.outcome import Outcome, State, Timing
 from workbench.errors import UnavailableError
 from workbench.ops import comparison, number_types
@@ -46,6 +46,7 @@ def load(device: Device) -> str:
     os.environ.setdefault("OMP_PROC_BIND", "true")
     os.environ.setdefault("OMP_PLACES", "cores")
     torch = importlib.import_module("torch")
+    launcher.end_imports()
     if device.kind == "cuda" and not torch.cuda.is_available():
         raise UnavailableError(f"PyTorch {torch.__version__} cannot use this GPU")
     torch.set_num_threads(host.kernel_threads())

@@ -8,7 +8,6 @@ guest first finishes its call to the remote device. While the owner is suspended
 
 import contextlib
 import ctypes
-import gc
 import importlib
 import os
 import select
@@ -24,7 +23,7 @@ from typing import cast
 import psutil
 
 from workbench.cuda import cards
-from workbench.engine import client, clock, watchdog, wire, worker
+from workbench.engine import client, clock, launcher, watchdog, wire, worker
 from workbench.engine.messages import Engine
 
 _PR_SET_PDEATHSIG = 1
@@ -213,13 +212,12 @@ def main() -> None:
         end.set_inheritable(False)
     client.attach(client_end)
     clock.attach(inherited(clock_file))
-    gc.disable()
     try:
         with ThreadPoolExecutor() as pool:  # Its thread is gone before the first fork.
             pool.submit(cards.installed)  # Asked once, here, because most workers see no GPU.
             engine = import_quickly(engine_name)
-        gc.freeze()  # Workers' collections would otherwise touch, and so copy, all of these pages.
-        gc.enable()
+        engine.before_forks()
+        launcher.end_imports()
         os.write(2, wire.SERVING)
         Server(engine, server_end, int(owner), folder).serve()
     finally:

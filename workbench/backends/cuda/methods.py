@@ -13,6 +13,7 @@ _SECONDS, _MOST_TRIED = 10, 200
 
 class Methods(Engine):
     about = staticmethod(methods.Methods.about)
+    before_forks = staticmethod(methods.Methods.before_forks)
     build_kernel = staticmethod(builds.build_kernel)
     read_kernel = staticmethod(builds.read_kernel)
     open_device = staticmethod(runner.open_device)

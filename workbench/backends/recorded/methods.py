@@ -18,6 +18,7 @@ def _task(file: str) -> RecordedTask:
 
 class Methods(Engine):
     about = staticmethod(methods.Methods.about)
+    before_forks = staticmethod(methods.Methods.before_forks)
 
     @staticmethod
     def tune(request: Request) -> None:

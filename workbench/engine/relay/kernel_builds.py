@@ -26,8 +26,11 @@ from workbench.space.rule import Rule
 from workbench.targets import limits
 
 _FIXED_SECONDS = 60
-# A trial's tensors are made to fit it, and compiling TVM's tests of them is a quarter of a build.
-_UNGUARDED = {"tir.disable_assert": True}
+
+
+def unguarded() -> tvm.transform.PassContext:
+    """A trial's tensors fit it, and compiling TVM's tests of them is a quarter of a build."""
+    return tvm.transform.PassContext(config={"tir.disable_assert": True})
 
 
 @contextlib.contextmanager
@@ -85,7 +88,7 @@ def _build(plan: Scheduled, what: Any, seconds: float, main: int | None) -> tvm.
             worker.work_limit(seconds),
             generating(plan.target) as made,
             plan.target,
-            tvm.transform.PassContext(config=_UNGUARDED),
+            unguarded(),
         ):
             module = tvm.build(what, plan.tensors, plan.target, name="main")
     except InvalidConfigError:

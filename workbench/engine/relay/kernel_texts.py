@@ -76,10 +76,10 @@ def read_kernel(task: TaskSpec, config: Config | None, check: bool, previews: st
 
 
 def _build(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
-    """`tvm.build` would lower it a second time."""
+    """As a trial is built. `tvm.build` would lower it a second time."""
     is_host = target.kind.name in ("llvm", "c")
     host = target if is_host else tvm.target.Target("llvm -opt-level=0")  # Its code is not shown.
-    with target, warnings.catch_warnings():
+    with target, kernel_builds.unguarded(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return driver.tir_to_runtime({target.with_host(host): lowered}, host)
 

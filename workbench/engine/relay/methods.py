@@ -1,6 +1,5 @@
 """Everything that a worker of this engine can be asked to do. The fork server imports this."""
 
-import contextlib
 from pathlib import Path
 
 import tvm
@@ -18,6 +17,7 @@ from workbench.engine.relay import (
     log_lookups,
     op_builds,
     opencl_backend,
+    overheads,
     own_checks,
     own_tasks,
     runner,
@@ -33,9 +33,6 @@ from workbench.engine.relay.remote import device_report, guest_runner
 setup.apply()
 opencl_backend.avoid_keywords()
 autotvm.GLOBAL_SCOPE.silent = True
-# TVM's first error reads its symbol table, for a quarter of a second. Spare each worker that.
-with contextlib.suppress(ValueError, tvm.TVMError):
-    tvm.target.Target("llvm -no-such-option=1")
 
 
 class Methods(Engine):
@@ -82,6 +79,11 @@ class Methods(Engine):
     read_targets = staticmethod(log_lookups.read_targets)
     parameters_of = staticmethod(log_lookups.parameters_of)
     knobs_of = staticmethod(log_lookups.knobs_of)
+
+    @staticmethod
+    def before_forks() -> None:
+        overheads.drop_stack_traces()
+        overheads.read_nodes_directly()
 
     @staticmethod
     def about() -> About:

@@ -1,6 +1,5 @@
 """Readies this process to fork sessions for one device, without opening that device."""
 
-import contextlib
 import json
 import os
 import tempfile
@@ -15,7 +14,7 @@ from tvm.target import codegen
 from workbench.cuda.timer import GraphTimer, graph_timer
 from workbench.engine.messages import DeviceReport
 from workbench.engine.opened import start_kernel_threads
-from workbench.engine.relay import cuda_backend, opencl_backend
+from workbench.engine.relay import cuda_backend, opencl_backend, overheads
 from workbench.errors import UnavailableError
 from workbench.targets import host
 
@@ -27,6 +26,7 @@ def offer(device: DeviceReport) -> Callable[[], None]:
             "A server links the kernels that it is sent, and there is no compiler on PATH. "
             "Install g++."
         )
+    overheads.drop_stack_traces()
     described = device | {"processor": _processor(), "machine_id": host.machine_id()}
     functions: dict[str, Callable[..., str]] = {"describe": lambda: json.dumps(described)}
     if device["kind"] == "cuda":
@@ -37,9 +37,6 @@ def offer(device: DeviceReport) -> Callable[[], None]:
         functions["sample_cold"] = partial(_sample_cuda, True)
     elif device["kind"] == "opencl":
         opencl_backend.enable()
-    # TVM's first error reads its symbol table, for a quarter of a second. Spare each session that.
-    with contextlib.suppress(ValueError, tvm.TVMError):
-        tvm.target.Target("llvm -no-such-option=1")
 
     def prepare() -> None:
         opencl_backend.keep_files_in(tempfile.gettempdir())  # The session's own folder.

@@ -87,6 +87,7 @@ def live(work: Callable[[socket.socket, Settings, Ready], Awaitable[None]]) -> N
     for one in (listener, line):
         one.set_inheritable(False)
     listener.setblocking(False)
+    launcher.end_imports()
 
     def say(message: object) -> None:
         with contextlib.suppress(OSError):

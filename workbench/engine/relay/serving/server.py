@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import math
 import socket
@@ -73,7 +72,6 @@ async def serve(
 ) -> None:
     logging.getLogger("RPCServer").setLevel(logging.WARNING)  # Or a line for every trial.
     prepare = device.offer(settings["device"])
-    gc.freeze()  # Sessions' collections would otherwise touch, and so copy, all of these pages.
     key, registration, jobs = settings["key"], None, []
     if settings["tracker"]:
         port = endpoints.bound(listener).port
