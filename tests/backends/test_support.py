@@ -14,7 +14,7 @@ from workbench.backends.autotvm import conditions
 from workbench.engine import wire
 from workbench.ops.base import DTYPES
 
-_SIGNS = {"avx2": "%rip", "graviton2": "ret", "h100": "__global__"}
+_SIGNS = {"avx2": "retq", "graviton2": "ret", "h100": "__global__"}
 
 
 @pytest.mark.parametrize(("form", "dtype"), [(f, t) for t in DTYPES for f in matrix.forms_in(t)])
