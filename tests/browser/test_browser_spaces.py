@@ -83,6 +83,12 @@ def test_a_recording_has_counters_and_folded_source_to_edit(lab, expect):
     lab.tab("Kernel")
     folded = page.locator(".wb-source-folded").first
     expect(folded).to_contain_text("more lines like that")
+    loop = page.locator(".wb-source-loop")
+    expect(loop).to_contain_text("for (int ci_inner")
+    page.locator(".wb-source-scroller:visible").evaluate("one => one.scrollTo(0, 0)")
+    expect(loop).to_have_count(0)
+    lab.press("Main loop")
+    expect(loop).to_be_visible()
     lab.look("folded")
     line = folded.locator("..").get_attribute("data-line")
     folded.click()

@@ -102,16 +102,15 @@ class KernelPage(Page):
             tag("label", "config ", controls.text("index", index, "index", called="config index")),
             controls.button("Random", "random", title="A random config that can run"),
         ] * (not self.state.shows_log)
+        if arrival.task.is_generated:
+            choosers.append(controls.button("Untuned", "untuned", title="This task with no tuning"))
         self._toolbar.show(
             None
             if not arrival.task.has_code
             else controls.bar(
                 tag("span", self._choice.html(arrival), proved if tidy and proof else None),
                 controls.GAP,
-                *choosers,
-                controls.button("Untuned", "untuned", title="This task with no tuning")
-                if arrival.task.is_generated
-                else None,
+                tag("span", *choosers),  # They wrap together.
             ),
             *(parts.note(str(text)) for text in remarks if text),
             parts.note(_DIFFERS) if tidy and proof is False else None,

@@ -124,7 +124,7 @@ class RacePage(Page):
             turns = len(race.tuners) * len(race.seeds)
             turn = f"{len(race.runs)} of {turns}, {run.tuner}: {summary.status(run)}"
             turn = f"{race.job.activity}…" if race.job.activity else turn
-            return controls.bar(axis, controls.GAP, turn, controls.button("Stop the race", "stop"))
+            return controls.bar(controls.button("Stop the race", "stop"), turn, controls.GAP, axis)
         tasks = self._entrants
         if not tasks or len(tuners := _rivals(tasks[0])) == 1:
             return controls.bar(axis)
@@ -136,7 +136,7 @@ class RacePage(Page):
         whole = len(tasks) > 1 or tasks[0].stands_for_op
         title = f"They take turns on {(whole and tasks[0].op) or tasks[0].label}"
         start = controls.button("Race", "race", title=title, enabled=not state.busy)
-        return controls.bar(axis, controls.GAP, *boxes, *budget, start)
+        return controls.bar(*boxes, *budget, start, controls.GAP, axis)
 
     def code(self) -> list[str]:
         if not self.runs:

@@ -52,7 +52,8 @@ class View {
     this.titles = element("div", "titles");
     this.sheet = new Sheet(button("fold", "", "", () => this.toggleFold()));
     const searchGroup = element("span", "group", this.query, ...this.matchSteps, this.matchCount);
-    const rightGroup = element("span", "end", this.kernels, this.fileGroup);
+    this.loop = button("to-loop", "Main loop", "Go to the main loop", () => this.goToLoop());
+    const rightGroup = element("span", "end", this.loop, this.kernels, this.fileGroup);
     this.name = element("b", "name");
     const bar = element("div", "bar", this.name, searchGroup, this.changeGroup, rightGroup);
     this.frame = element("div", "frame", bar, this.titles, this.sheet.node);
@@ -104,6 +105,7 @@ class View {
       Object.assign(element("div", "title", title), { title }),
     );
     this.titles.replaceChildren(...titles);
+    this.loop.hidden = listing.loop === null || Boolean(content.title);
     this.kernels.hidden = listing.kernels.length < 2;
     this.kernels.replaceChildren(...listing.kernels.map(({ name }) => new Option(name)));
     this.changeGroup.hidden = !listing.compared;
@@ -126,8 +128,7 @@ class View {
       this.goToKernel();
     }
     const loop = this.opening && this.listing.rowOfLine[this.content.loop];
-    const third = sheet.node.clientHeight / 3;
-    if (loop && loop + ROWS_OF_LOOP > sheet.view[1]) sheet.node.scrollTo(0, sheet.top(loop) - third);
+    if (loop && loop + ROWS_OF_LOOP > sheet.view[1]) this.goToLoop();
     this.opening = false;
     if (this.arriving) {
       const [first, end] = sheet.view;
@@ -148,6 +149,7 @@ class View {
       const index = this.listing.kernels.findLastIndex(({ row }) => row <= (first + end) / 2);
       this.kernels.selectedIndex = Math.max(index, 0);
     }
+    this.loop.ariaCurrent = String(sheet.shows(this.listing.rowOfLine[this.listing.loop]));
     sheet.draw();
   }
 
@@ -233,6 +235,11 @@ class View {
   goToKernel() {
     const { row } = this.listing.kernels[this.kernels.selectedIndex];
     this.sheet.node.scrollTo(0, this.sheet.top(row - 1));
+  }
+
+  goToLoop() {
+    const { node } = this.sheet;
+    node.scrollTo(0, this.sheet.top(this.listing.rowOfLine[this.content.loop]) - node.clientHeight / 3);
   }
 
   toggleFold() {

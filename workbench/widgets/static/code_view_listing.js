@@ -13,7 +13,7 @@ function columnsOf(text) {
 // A cell with `hidden` stands for that many folded lines, whose text is its `whole`.
 class Listing {
   constructor(content, folds) {
-    const { text, before, titles, runs, language, preamble = 0, kernels = [] } = content;
+    const { text, before, titles, runs, language, loop, preamble = 0, kernels = [] } = content;
     const [olds, news] = [splitLines(before), splitLines(text)];
     Object.assign(this, { language, titles, compared: Boolean(runs), rows: [] });
     this.halves = titles ? 2 : 1;
@@ -39,6 +39,8 @@ class Listing {
     if (folds.length) this.fold(folds, news);
 
     this.kernels = kernels.map(([name, line]) => ({ name, row: rowOfLine[line] }));
+    // A kernel may have no loop, and where lines have changed, they are what matters.
+    this.loop = !runs && /^\s*for \(/.test(news[loop] ?? "") ? loop : null;
     this.preamble = rowOfLine[preamble] ?? 0;
     if (titles) {
       const left = this.rows.findIndex(({ cells }) => cells[0]?.line === content.before_preamble);

@@ -133,6 +133,7 @@ class Sheet {
         number.classList.add("wb-source-warned");
         number.title = this.marks[cell.line + 1];
       }
+      if (cell?.line === listing.loop && !cell.hidden) line.classList.add("wb-source-loop");
       if (cell) line.dataset.line = cell.line + 1;
       line.place = { row, half };
       this.halves[half].lines.insertBefore(line, next?.lines[half] ?? null);
