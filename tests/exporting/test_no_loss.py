@@ -76,7 +76,7 @@ def test_a_run_that_loses_exports_the_untuned_op(tmp_path, capsys, monkeypatch):
     assert (found["config"], found["tuned"], found["checked"]) == (None, False, True)
     assert "dense_pack" in found["functions"][-1]  # Relay's own choice, and not this task.
     assert "The export is of the untuned op" in said.err
-    assert "It is untuned, since the op takes" in (out / "README.md").read_text()
+    assert "It is untuned, since the whole op" in (out / "README.md").read_text()
     assert (out / "best.log").read_text() == ""
     passes(script(out))
 

@@ -125,7 +125,7 @@ def loss(run: Run) -> str | None:
     if run.model or not (times := run.history.loss):
         return None
     tuned, untuned = map(wording.duration, times)
-    return f"the op takes {untuned} untuned, and {tuned} with the best trial"
+    return f"the whole op, with any changes of layout, takes {untuned} untuned and {tuned} tuned"
 
 
 def headline(run: Run) -> list[str]:
