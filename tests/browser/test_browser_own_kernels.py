@@ -172,6 +172,11 @@ def test_ansors_cuda_schedules_for_an_op_are_explored_with_no_gpu(lab, expect):
     expect(root.locator(".wb-stages")).to_contain_text("per block")
     expect(root.locator(".wb-coming")).to_have_count(0)  # It is not left dimmed.
     expect(lab.source()).to_have_count(0)
+    box = lab.control("index")
+    shown = box.input_value()
+    box.fill("9" * 16)  # As in a larger op's space.
+    assert box.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
+    box.fill(shown)
     lab.look("op-stages")
     lab.press("TIR")
     expect(lab.source()).to_contain_text("T.")
