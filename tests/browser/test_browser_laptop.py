@@ -33,6 +33,9 @@ BRUSH = """with wb.widgets.parts.LOCK:
     wanted = {"threads": wb.between(64, 512), "shared_bytes": wb.between(2000, 40000)}
     panel._view.state.require(wanted, panel.run.best.task)
     panel._view.state.pick_trial(panel.selected[0].number)"""
+NO_GAIN = """from unittest import mock
+for name in ("runs.history.LEAST_GAIN", "tuning.referee.CLEAR_RATIO"):
+    mock.patch(f"workbench.{name}", 1e9).start()"""
 # Each tab, and a part of it that is among the last to be drawn.
 TABS = {
     "Progress": ".wb-plot-progress .point",
@@ -124,6 +127,25 @@ def test_a_newcomer_sees_little_and_loses_nothing(laptop, expect):
     lab.press("More options")
     expect(summary).to_be_visible()
     expect(summary).to_have_text("for 30 s · tuner xgb · only dense_mma.workbench · relu")
+
+
+def test_the_chart_stays_in_view_under_the_longest_headline(laptop, expect):
+    lab, page = laptop, laptop.page
+    lab.field("target").select_option("This CPU")
+    lab.field("data").fill("1x64x8x8")
+    lab.field("trials").fill("2")
+    lab.press("More options")
+    expect(page.locator(".wb-tasks")).to_contain_text("NCHWc")
+    assert lab.python(NO_GAIN) == ""
+    try:
+        lab.press("Tune")
+        expect(page.locator(".wb-status")).to_contain_text("finished")
+        expect(page.locator(".wb-headline")).to_contain_text("no gain")
+        lab.look("calm-no-gain", None)
+        for part in ("button:text-is('Tune')", ".wb-headline", ".wb-plot-progress"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+    finally:
+        lab.python("mock.patch.stopall()")
 
 
 def test_no_field_moves_when_a_message_appears(laptop, expect):

@@ -43,6 +43,7 @@ def test_the_log_keeps_its_records_only_for_a_clear_gain(stored, ratio, kept):
     again = wb.open(stored.folder)
     assert len(again.log.read_text().splitlines()) == len(again.trials) * kept
     assert any("no gain" in part for part in summary.headline(again)) is not kept
+    assert any("untuned (" in part for part in summary.headline(again)) is kept
 
 
 def test_the_log_fills_again_once_a_trial_gains(stored):

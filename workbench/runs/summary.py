@@ -125,7 +125,7 @@ def loss(run: Run) -> str | None:
     if run.model or not (times := run.history.loss):
         return None
     tuned, untuned = map(wording.duration, times)
-    return f"the whole op, with any changes of layout, takes {untuned} untuned and {tuned} tuned"
+    return f"the whole op takes {tuned}, and {untuned} untuned"
 
 
 def headline(run: Run) -> list[str]:
@@ -145,7 +145,8 @@ def headline(run: Run) -> list[str]:
         checked = f" (the best checked is {history.best.result})" if history.best else ""
         title, verdict = "fastest", f"not checked{checked}"
     which = f"in {trial.task.label}" if run.source and len(run.tasks) > 1 else speed(trial)
-    parts = [f"{title} {trial.result}", which, against_untuned(run, trial), verdict]
+    gain = None if history.left_out else against_untuned(run, trial)  # The whole op overrules it.
+    parts = [f"{title} {trial.result}", which, gain, verdict]
     if optimum := trial.task.optimum:
         parts.insert(1, above_optimum(trial.seconds or optimum, optimum))
     if history.left_out:

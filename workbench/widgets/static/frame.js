@@ -2,6 +2,7 @@
 const ENDINGS = ["restarting", "autorestarting", "dead"];
 const SETTLING_MS = 200;
 const DOUBLE_CLICK_MS = 400;
+const GROWTH_PX = 60; // The lines above the chart get longer as a run goes on.
 const GONE =
   "The kernel has restarted or ended, and any run with it. " +
   "Run the cell again; the panel's Runs view has every run's trials, and can resume.";
@@ -63,7 +64,7 @@ function scrollToRun(root) {
   if (!notebook || !root.contains(document.activeElement)) return;
   const boxes = [notebook, root, root.querySelector(".wb-launch")];
   const [view, whole, buttons] = boxes.map((one) => one.getBoundingClientRect());
-  const top = Math.min(whole.bottom - view.bottom, buttons.top - view.top - 4);
+  const top = Math.min(whole.bottom + GROWTH_PX - view.bottom, buttons.top - view.top - 4);
   if (top > 0) notebook.scrollBy({ top, behavior: "smooth" });
 }
 
