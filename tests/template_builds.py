@@ -96,6 +96,21 @@ def graphs_match_the_cpu(target):
             )
 
 
+def nans_come_through(target):
+    """A ReLU, a clip and a maximum, each fused into a template's kernel."""
+    other = relay.var("other", shape=(35, 70))
+    ends = relay.nn.relu(_product()), relay.clip(_product(), 0, 6), relay.maximum(_product(), other)
+    data, weight, other = (np.ones(one, "float32") for one in ((35, 100), (70, 100), (35, 70)))
+    data[3, 5] = other[4] = np.nan
+    for end, rows in zip(ends, ([3], [3], [3, 4]), strict=True):
+        module = tvm.IRModule.from_expr(end)
+        built = build(module, target, records(module, target, "mma"))
+        assert built.get_lib().imported_modules[0].get_source("cu").count("__global__") == 1
+        inputs = {"data": data, "weight": weight} | ({"other": other} if 4 in rows else {})
+        is_nan = np.isnan(output(built, tvm.cuda(), **inputs))
+        assert (is_nan == np.isin(range(35), rows)[:, None]).all()
+
+
 def op_build(op, target, suffix, **pinned):
     module = extraction.relay_module(op)
     with our_templates.allowing_tf32(op.allows_tf32):

@@ -67,6 +67,11 @@ def test_graphs_match_their_builds_for_the_cpu():
     python(OWN_BUILDS + "graphs_match_the_cpu(target)")
 
 
+def test_what_is_fused_keeps_a_nan():
+    _needs("mma")
+    python(OWN_BUILDS + "nans_come_through(target)")
+
+
 HALF = {"dtype": "float16", "bias": True}
 dense, conv = wb.ops.dense, wb.ops.conv2d
 ATTENTION = wb.ops.attention("1x2x300x72", *["1x1x300x72"] * 2, "float16", causal=True)

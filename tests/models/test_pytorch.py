@@ -218,6 +218,29 @@ def test_functions_are_right_far_from_the_values_that_a_check_draws(torch):
     torch.testing.assert_close(actual[4:-1], expected[4:-1], rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_nan_comes_out_wherever_it_does_in_pytorch(torch, device):
+    functional = torch.nn.functional
+
+    class Extremes(torch.nn.Module):
+        def forward(self, x, y):
+            alone = torch.relu, functional.relu6, functional.hardsigmoid, functional.elu
+            pooled = functional.max_pool2d(x[None, None], 3, 2, 1)
+            paired = x.maximum(y), x.minimum(y), x.clamp(min=y), (x @ x.mT).relu()
+            reduced = x.amax(0), x.amin(0), x.argmax(0), x.argmin(0), x.argmax(1)
+            ranked = *x.topk(2, 0), x.topk(2, 0, largest=False)[0]
+            narrow = [(one.bool(), one.argmax(0), one.relu()) for one in (x.half(), x.bfloat16())]
+            tests = x.bool(), x != y, ~(x > 0), (x < 1).logical_not() & (y >= 0)
+            return [one(x) for one in alone], pooled, paired, reduced, ranked, tests, narrow
+
+    values = torch.tensor([-3, -1, 0, torch.nan, 0.5, 7, 2, 1], device=device)
+    x, y = torch.meshgrid(values, values, indexing="ij")
+    examples = torch.randn(2, 8, 8, generator=torch.manual_seed(0)).to(device).unbind()
+    run = wb.tune(Extremes(), {"cuda": "gpu"}.get(device, device), args=examples, trials=1).wait()
+    assert run.model.verified
+    torch.testing.assert_close(run.to_torch()(x, y), Extremes()(x, y), equal_nan=True)
+
+
 def test_large_integers_masked_rows_and_repeated_clamps_come_back_exactly(torch):
     class Exact(torch.nn.Module):
         def forward(self, n, x):

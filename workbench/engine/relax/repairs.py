@@ -3,8 +3,11 @@
 from typing import Any
 
 import tvm
+import tvm_ffi
 from tvm import tirx
 from tvm.s_tir import dlight, transform
+
+from workbench.engine import nans
 
 _reduction, _storage_rewrite = dlight.gpu.Reduction.apply, tirx.transform.StorageRewrite
 
@@ -30,7 +33,19 @@ def _rewrite_that_keeps_types(module: tvm.IRModule, _context: object) -> tvm.IRM
         return _storage_rewrite()(module)
 
 
+def _mapped(root: Any, classes: list[type], rule: nans.Rule) -> Any:
+    return tvm_ffi.structural_map(root, (tuple(classes), rule))
+
+
+def _keep_nans(kind: str) -> None:
+    kept = nans.Keeper(tirx, _mapped, lambda node: str(node.ty)).module
+    build = tvm.get_global_func(name := f"target.build.{kind}")
+    tvm.register_global_func(name, lambda kernels, to: build(kept(kernels, kind), to), True)
+
+
 def install() -> None:
+    _keep_nans("llvm")
+    _keep_nans("cuda")
     rewrite = tvm.transform.module_pass(_rewrite_that_keeps_types, opt_level=0)
     tirx.transform.StorageRewrite = lambda: rewrite
     dlight.gpu.Reduction.apply = _reduction_that_lowers

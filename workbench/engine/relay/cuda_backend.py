@@ -12,7 +12,7 @@ import tvm
 
 from workbench.cuda import cards, compiler, driver, nvrtc, toolkit
 from workbench.engine.launches import launch_order
-from workbench.engine.relay import our_templates, setup
+from workbench.engine.relay import nan_keeping, our_templates, setup
 from workbench.engine.relay.bridge.library import Bridge
 from workbench.errors import UnavailableError
 
@@ -71,6 +71,7 @@ def enable() -> None:
         load_bridge()
         tvm.register_func(_BUILD, _build, override=True)
     else:
+        nan_keeping.before_generator("cuda")
         theirs = tvm.get_global_func(_POSTPROCESS, allow_missing=True) or (lambda text, _: text)
         tvm.register_func(
             _POSTPROCESS, lambda text, target: theirs(our_templates.spliced(text), target), True
@@ -79,7 +80,8 @@ def enable() -> None:
 
 def _build(kernels: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
     made = _recording or Generated()
-    in_order = sorted(kernels.functions.items(), key=lambda item: launch_order(item[0].name_hint))
+    functions = nan_keeping.kept(kernels, "cuda").functions
+    in_order = sorted(functions.items(), key=lambda item: launch_order(item[0].name_hint))
     written = tvm.get_global_func("workbench.write_cuda_source")(in_order)
     made.source = our_templates.spliced(written)
     if postprocess := tvm.get_global_func(_POSTPROCESS, allow_missing=True):

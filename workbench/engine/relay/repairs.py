@@ -17,7 +17,7 @@ from tvm.topi.x86 import tensor_intrin
 from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench.cuda import toolkit
-from workbench.engine.relay import dot_products, llvm_builds
+from workbench.engine.relay import dot_products, llvm_builds, nan_keeping
 from workbench.engine.relay.onnx import repairs as onnx_repairs
 from workbench.search import faults
 
@@ -30,6 +30,8 @@ def apply() -> None:
     # Over blocks of channels, it would read a block of means where there is only one.
     relay.op.get("variance").reset_attr("FInferCorrectLayout")
     llvm_builds.mend()
+    nan_keeping.before_generator("llvm")
+    nan_keeping.before_generator("opencl")
     _keep_the_config_of_3d_winograd()
     _read_every_cuda_architecture()
     _fuse_into_batch_matmul_on_tensor_cores()

@@ -13,6 +13,8 @@ from workbench.engine.relay.onnx import integers
 from workbench.engine.relay.onnx.values import ByTvm, dtype_of, known_shape, number, rank_of
 from workbench.ops import number_types
 
+_BOOL = 9  # In ONNX's numbering of types.
+
 
 def by_ourselves(op: str, inputs: Any, attributes: dict[str, Any]) -> Any:
     """None for a node that TVM is to convert."""
@@ -64,10 +66,14 @@ def _integer_power(inputs: Any, _attributes: dict[str, Any]) -> Any:
 
 
 def _place_of(extreme: Callable[..., Any], inputs: Any, attributes: dict[str, Any]) -> Any:
-    """TVM's is -1 where all values are as far from the extreme as can be, as under a mask."""
+    """TVM's passes over a NaN, and is -1 where all values are the worst, as under a mask."""
     axis, keeps = attributes.get("axis", 0), attributes.get("keepdims", 1)
     is_last = attributes.get("select_last_index", 0)
     place = relay.cast(extreme(inputs[0], axis, keeps, select_last_index=is_last), "int64")
+    if "float" in dtype_of(inputs[0]):
+        marks = relay.cast(relay.isnan(inputs[0]), "int32")
+        of_nan = relay.cast(relay.argmax(marks, axis, keeps, select_last_index=is_last), "int64")
+        place = relay.where(relay.cast(relay.max(marks, axis, keeps), "bool"), of_nan, place)
     if not (shape := known_shape(inputs[0])):
         return place
     otherwise = number(shape[axis] - 1 if is_last else 0, place)
@@ -128,14 +134,31 @@ def _equal_parts(inputs: Any, attributes: dict[str, Any]) -> Any:
 
 
 def _top_k(inputs: Any, attributes: dict[str, Any]) -> Any:
-    """TVM's own way to the smallest overflows an index."""
+    """TVM's own way to the smallest overflows an index, and a NaN upsets its order."""
     axis, smallest = attributes.get("axis", -1), not attributes.get("largest", 1)
-    return relay.topk(*inputs, axis, is_ascend=True, dtype="int64") if smallest else None
+    data = keys = inputs[0]
+    if "float" in dtype_of(data):
+        keys = relay.where(relay.isnan(data), number(math.inf, data), data)
+    places = relay.topk(keys, inputs[1], axis, "indices", smallest, "int64")
+    return relay.TupleWrapper(relay.Tuple([relay.gather(data, axis, places), places]), 2)
+
+
+def _not(inputs: Any, _attributes: dict[str, Any]) -> Any:
+    """TVM would turn "not a < b" into "b <= a", which differs for a NaN."""
+    return relay.logical_xor(inputs[0], relay.const(True, "bool"))
+
+
+def _to_bool(inputs: Any, attributes: dict[str, Any]) -> Any:
+    """On a processor, TVM's makes a NaN false."""
+    if attributes["to"] != _BOOL or "float" not in dtype_of(inputs[0]):
+        return None
+    return _not([relay.equal(inputs[0], number(0, inputs[0]))], {})
 
 
 _CONVERTERS: dict[str, Callable[[Any, dict[str, Any]], Any]] = {
     "ArgMax": partial(_place_of, relay.argmax),
     "ArgMin": partial(_place_of, relay.argmin),
+    "Cast": _to_bool,
     "Clip": _clip,
     "Constant": _constant,
     "DynamicQuantizeLinear": integers.dynamic_quantize_linear,
@@ -143,6 +166,7 @@ _CONVERTERS: dict[str, Callable[[Any, dict[str, Any]], Any]] = {
     "MatMulInteger": integers.matmul_integer,
     "MeanVarianceNormalization": _standardised,
     "Mod": _remainder,
+    "Not": _not,
     "Pad": _wrapping_pad,
     "Pow": _integer_power,
     "Round": _round,

@@ -96,10 +96,7 @@ class _Writer:
         if type(node) in _INFIX:
             return f"{inner(node.a)} {_INFIX[type(node)]} {inner(node.b)}"
         if isinstance(node, tir.Min | tir.Max):
-            kind = _WORKED_AS.get(node.dtype, "int")
-            return (
-                f"{type(node).__name__.lower()}({kind}({inner(node.a)}), {kind}({inner(node.b)}))"
-            )
+            return self._extreme(node, axes)
         if isinstance(node, tir.Select):
             return f"{inner(node.condition)} ? {inner(node.true_value)} : {inner(node.false_value)}"
         if isinstance(node, tir.Cast) and node.dtype != "bool":
@@ -108,6 +105,16 @@ class _Writer:
         if isinstance(node, tir.Call) and node.op.name in _FUNCTIONS:
             return _FUNCTIONS[node.op.name].format(inner(node.args[0]))
         raise UnfusableError
+
+    def _extreme(self, node: Any, axes: Mapping[Any, str]) -> str:
+        """CUDA's own max and min would drop a NaN."""
+        dtype = node.dtype if node.dtype in _WORKED_AS else "int32"
+        a, b = (self._named(self._text(part, axes), dtype) for part in (node.a, node.b))
+        beats = f"{b} {'>' if isinstance(node, tir.Max) else '<'} {a}"
+        is_nan = (
+            f" || {b} != {b}" if "float" in dtype and not isinstance(node.b, tir.FloatImm) else ""
+        )
+        return f"({beats}{is_nan} ? {b} : {a})"
 
 
 def in_c(

@@ -31,6 +31,11 @@ def _exp(x: Any) -> Any:
     return tir.Select(x < _UNDERFLOW, tir.const(0, "float32"), series * power)
 
 
+def _larger(a: Any, b: Any) -> Any:
+    """One instruction. `tir.max` would also test for a NaN, which `_exp` passes on anyway."""
+    return tir.Select(a > b, a, b)
+
+
 def _share(total: Any) -> Any:
     return tir.Select(total == 0, tir.const(0, "float32"), 1 / total)
 
@@ -145,7 +150,7 @@ def rows(template: VectorRows, config: Values, buffers: Buffers) -> tir.Stmt:
             def result(at: Any) -> Any:
                 return again(data, at) * scale * loops.read("weight", at)
         else:
-            top = loops.named("top", total(data, tir.max, _LEAST))
+            top = loops.named("top", total(data, _larger, _LEAST))
 
             def weight(at: Any) -> Any:
                 return _exp(data(at) - top)
@@ -314,7 +319,7 @@ class _Queries:
         with loops.loop("key", self._length) as key, loops.loop("row", height, "vectorize") as row:
             at = key * height + row
             scores[at] = self._adjusted(scores[at], row, start + key)
-            tops[row] = tir.max(tops[row], scores[at])
+            tops[row] = _larger(tops[row], scores[at])
         loops.assign(fading, height, lambda row: _exp(fading[row] - tops[row]))
         loops.assign(totals, height, lambda row: totals[row] * fading[row])
         with loops.loop("key", self._length) as key, loops.loop("row", height, "vectorize") as row:

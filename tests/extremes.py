@@ -1,0 +1,73 @@
+"""Builds kernels of max and min in an engine's own Python, and prints what they give, as JSON.
+
+Its arguments are the engine and the kind of target. `t4` gives CUDA's source, and runs nothing.
+"""
+
+import importlib
+import json
+import sys
+
+import numpy as np
+
+VALUES = [np.nan, -np.inf, -1, 0, 0.5, 7, np.inf, -np.nan]
+A, B = (one.ravel() for one in np.meshgrid(VALUES, VALUES))
+TYPES = [("float32", 1), ("float32", 4), ("float16", 8), ("float64", 2)]  # And their lanes.
+FORMS = {
+    "relu": lambda high, low, a, b, n: high(a, n(0)),
+    "clamp": lambda high, low, a, b, n: high(low(a, n(6)), n(0)),
+    "maximum": lambda high, low, a, b, n: high(a, b),
+    "minimum": lambda high, low, a, b, n: low(a, b),
+    "nested": lambda high, low, a, b, n: high(low(a, b), low(b + n(1), n(2))),
+    "index": lambda high, low, a, b, n: high(low(a, n(6)), n(1)).astype("int32").astype("float32"),
+}
+
+
+def built(tvm, target, dtype, lanes):
+    te, is_old = tvm.te, hasattr(tvm, "tir")
+    tir = tvm.tir if is_old else tvm.tirx
+    a, b = (te.placeholder(A.shape, dtype, name) for name in "ab")
+
+    def output(name, form):
+        def element(i):
+            return form(te.max, te.min, a[i], b[i], lambda n: tir.const(n, dtype)).astype(dtype)
+
+        return te.compute(A.shape, element, name)
+
+    function = te.create_prim_func([a, b, *(output(*one) for one in FORMS.items())])
+    plan = (tir if is_old else tvm.s_tir).Schedule(function)
+    for name in FORMS:
+        outer, inner = plan.split(*plan.get_loops(name), [None, lanes])
+        plan.vectorize(inner)
+        if target != "llvm":
+            plan.bind(outer, "threadIdx.x")
+    return (tvm if is_old else tir).build(plan.mod, target=target)
+
+
+def outputs(tvm, kind, dtype, lanes):
+    tensor = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
+    device = tvm.cpu() if kind == "llvm" else tvm.device(kind)
+    tensors = [tensor(one.astype(dtype), device) for one in (A, B, *[A * 0] * len(FORMS))]
+    built(tvm, kind, dtype, lanes)(*tensors)
+    return [one.numpy().tolist() for one in tensors[2:]]
+
+
+def main(engine, kind):
+    importlib.import_module(f"workbench.engine.{engine}.methods")
+    import tvm
+
+    if engine == "relay" and kind != "llvm":
+        backend = "opencl" if kind == "opencl" else "cuda"
+        importlib.import_module(f"workbench.engine.relay.{backend}_backend").enable()
+    if kind != "t4":
+        return [outputs(tvm, kind, *one) for one in TYPES if kind != "opencl" or "32" in one[0]]
+    t4 = tvm.target.Target({"kind": "cuda", "arch": "sm_75"})
+    if engine == "relay":
+        return [built(tvm, t4, *one).imported_modules[0].get_source() for one in TYPES]
+    from workbench.engine.relax import code_generator
+
+    with code_generator.recording(t4):
+        return [built(tvm, t4, *one).imports[0].inspect_source("cuda") for one in TYPES]
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(*sys.argv[1:])))

@@ -1,0 +1,79 @@
+"""Makes `max` and `min` keep a NaN, as numpy's and PyTorch's do. TVM's would make a ReLU's 0.
+
+Kernels are changed on their way to the code generator, so workloads and logs stay TVM's own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Rule = Callable[[Any], Any]  # Given a node, returns the one to take its place.
+_IN_CUDA = """\
+// CUDA's own max and min drop a NaN.
+template <class T> __device__ T max_nan(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> __device__ T min_nan(T a, T b) { return a < b || a != a ? a : b; }
+"""
+
+
+@dataclass(frozen=True)
+class Keeper:
+    """Serves both engines, each of which gives its own TVM's parts."""
+
+    tir: Any
+    mapped: Callable[[Any, list[type], Rule], Any]  # Applies a rule to nodes of these classes.
+    type_of: Callable[[Any], str]
+
+    def module(self, kernels: Any, kind: str) -> Any:
+        """`kind` is llvm, cuda or opencl."""
+        rule = {"llvm": self._for_llvm, "cuda": self._for_cuda, "opencl": self._for_opencl}[kind]
+        changed, needs_helpers = kernels.clone(), kind == "cuda"
+        for name, function in kernels.functions.items():
+            if (body := self._body(function.body, rule)) is None:
+                continue
+            if needs_helpers:
+                body = self.tir.AttrStmt(0, "pragma_import_c", _IN_CUDA, body)
+                needs_helpers = False
+            changed[name] = function.with_body(body)
+        return changed
+
+    def _body(self, body: Any, rule: Rule) -> Any:
+        extremes = [self.tir.Max, self.tir.Min]
+        if not any(map(self._is_float, self._found(body, extremes))):
+            return None
+        # What becomes an integer may be an index, which must stay clamped.
+        casts = filter(self._makes_integer, self._found(body, [self.tir.Cast]))
+        clamps = {hash(one) for cast in casts for one in self._found(cast, extremes)}
+
+        def kept(node: Any) -> Any:
+            return rule(node) if self._is_float(node) and hash(node) not in clamps else node
+
+        return self.mapped(body, extremes, kept)
+
+    def _is_float(self, node: Any) -> bool:
+        return "float" in self.type_of(node)
+
+    def _makes_integer(self, cast: Any) -> bool:
+        return self._is_float(cast.value) and not self._is_float(cast)
+
+    def _found(self, root: Any, classes: list[type]) -> list[Any]:
+        found = []
+
+        def noted(node: Any) -> Any:
+            found.append(node)
+            return node
+
+        self.mapped(root, classes, noted)
+        return found
+
+    def _for_llvm(self, node: Any) -> Any:
+        """There a NaN on either side gives the second operand. LLVM drops a constant's test."""
+        return self.tir.Select(self.tir.EQ(node.b, node.b), type(node)(node.b, node.a), node.b)
+
+    def _for_cuda(self, node: Any) -> Any:
+        name = f"{type(node).__name__.lower()}_nan"
+        return self.tir.call_pure_extern(self.type_of(node), name, node.a, node.b)
+
+    def _for_opencl(self, node: Any) -> Any:
+        tir, a = self.tir, self.tir.Var("value", self.type_of(node))
+        beats = (tir.GT if isinstance(node, tir.Max) else tir.LT)(a, node.b)
+        return tir.Let(a, node.a, tir.Select(tir.Or(beats, tir.NE(a, a)), a, node.b))
