@@ -241,6 +241,21 @@ def test_a_nan_comes_out_wherever_it_does_in_pytorch(torch, device):
     torch.testing.assert_close(run.to_torch()(x, y), Extremes()(x, y), equal_nan=True)
 
 
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("opencl", marks=pytest.mark.opencl), pytest.param("gpu", marks=pytest.mark.gpu)],
+)
+def test_sorts_and_running_sums_work_on_a_gpu(torch, target):
+    """TVM works out the sizes of their launches only as they run."""
+
+    class Ranked(torch.nn.Module):
+        def forward(self, x):
+            return x.topk(3)[0], x.sort(0)[0], x.cumsum(1), x @ x.mT
+
+    example = torch.randn(8, 300, generator=torch.manual_seed(0))
+    assert wb.tune(Ranked(), target, args=(example,), trials=1).wait().model.verified
+
+
 def test_large_integers_masked_rows_and_repeated_clamps_come_back_exactly(torch):
     class Exact(torch.nn.Module):
         def forward(self, n, x):

@@ -99,7 +99,9 @@ def _thread_extents(kernel: tvm.tir.PrimFunc) -> dict[str, int]:
         if len(extents) >= len(wanted):
             break
         if isinstance(statement, tvm.tir.AttrStmt) and statement.attr_key == "thread_extent":
-            extents.setdefault(str(statement.node.thread_tag), int(statement.value))
+            # That of a sort or a running sum is worked out as it runs, and counts as 1.
+            extent = int(statement.value) if isinstance(statement.value, tvm.tir.IntImm) else 1
+            extents.setdefault(str(statement.node.thread_tag), extent)
     return extents
 
 
