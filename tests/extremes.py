@@ -1,4 +1,4 @@
-"""Builds kernels of max and min in an engine's own Python, and prints what they give, as JSON.
+"""Builds kernels that may lose a NaN in an engine's own Python, and prints what they give, as JSON.
 
 Its arguments are the engine and the kind of target. `t4` gives CUDA's source, and runs nothing.
 """
@@ -7,6 +7,7 @@ import importlib
 import json
 import sys
 
+import ml_dtypes
 import numpy as np
 
 VALUES = [np.nan, -np.inf, -1, 0, 0.5, 7, np.inf, -np.nan]
@@ -20,11 +21,27 @@ FORMS = {
     "nested": lambda high, low, a, b, n: high(low(a, b), low(b + n(1), n(2))),
     "index": lambda high, low, a, b, n: high(low(a, n(6)), n(1)).astype("int32").astype("float32"),
 }
+BITS = np.random.default_rng(0).integers(0, 2**32, 256, "uint32")
+BITS[:4] = 0x7FFFFFFF, 0xFFFFFFFF, 0x7F7FFFFF, 0xFF800000  # A GPU's NaNs, and their neighbours.
+
+
+def tir_of(tvm):
+    return tvm.tir if hasattr(tvm, "tir") else tvm.tirx
+
+
+def in_lanes(tvm, target, tensors, names, lanes):
+    is_old = hasattr(tvm, "tir")
+    plan = (tvm.tir if is_old else tvm.s_tir).Schedule(tvm.te.create_prim_func(tensors))
+    for name in names:
+        outer, inner = plan.split(*plan.get_loops(name), [None, lanes])
+        plan.vectorize(inner)
+        if target != "llvm":
+            plan.bind(outer, "threadIdx.x")
+    return (tvm if is_old else tvm.tirx).build(plan.mod, target=target)
 
 
 def built(tvm, target, dtype, lanes):
-    te, is_old = tvm.te, hasattr(tvm, "tir")
-    tir = tvm.tir if is_old else tvm.tirx
+    te, tir = tvm.te, tir_of(tvm)
     a, b = (te.placeholder(A.shape, dtype, name) for name in "ab")
 
     def output(name, form):
@@ -33,22 +50,26 @@ def built(tvm, target, dtype, lanes):
 
         return te.compute(A.shape, element, name)
 
-    function = te.create_prim_func([a, b, *(output(*one) for one in FORMS.items())])
-    plan = (tir if is_old else tvm.s_tir).Schedule(function)
-    for name in FORMS:
-        outer, inner = plan.split(*plan.get_loops(name), [None, lanes])
-        plan.vectorize(inner)
-        if target != "llvm":
-            plan.bind(outer, "threadIdx.x")
-    return (tvm if is_old else tir).build(plan.mod, target=target)
+    return in_lanes(tvm, target, [a, b, *(output(*one) for one in FORMS.items())], FORMS, lanes)
+
+
+def on_device(tvm, kind, *arrays):
+    tensor = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
+    return [tensor(one, tvm.cpu() if kind == "llvm" else tvm.device(kind)) for one in arrays]
 
 
 def outputs(tvm, kind, dtype, lanes):
-    tensor = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
-    device = tvm.cpu() if kind == "llvm" else tvm.device(kind)
-    tensors = [tensor(one.astype(dtype), device) for one in (A, B, *[A * 0] * len(FORMS))]
+    tensors = on_device(tvm, kind, *(one.astype(dtype) for one in (A, B, *[A * 0] * len(FORMS))))
     built(tvm, kind, dtype, lanes)(*tensors)
     return [one.numpy().tolist() for one in tensors[2:]]
+
+
+def rounded(tvm, kind, lanes):
+    wide = tvm.te.placeholder(BITS.shape, "float32")
+    narrow = tvm.te.compute(BITS.shape, lambda i: wide[i].astype("bfloat16"), "narrow")
+    tensors = on_device(tvm, kind, BITS.view("float32"), np.zeros(BITS.shape, ml_dtypes.bfloat16))
+    in_lanes(tvm, kind, [wide, narrow], ["narrow"], lanes)(*tensors)
+    return tensors[1].numpy().view(ml_dtypes.bfloat16).astype("float32").tolist()
 
 
 def main(engine, kind):
@@ -59,7 +80,8 @@ def main(engine, kind):
         backend = "opencl" if kind == "opencl" else "cuda"
         importlib.import_module(f"workbench.engine.relay.{backend}_backend").enable()
     if kind != "t4":
-        return [outputs(tvm, kind, *one) for one in TYPES if kind != "opencl" or "32" in one[0]]
+        types = [one for one in TYPES if kind != "opencl" or "32" in one[0]]
+        return [outputs(tvm, kind, *one) for one in types], [rounded(tvm, kind, n) for n in (1, 4)]
     t4 = tvm.target.Target({"kind": "cuda", "arch": "sm_75"})
     if engine == "relay":
         return [built(tvm, t4, *one).imported_modules[0].get_source() for one in TYPES]

@@ -122,7 +122,7 @@ def test_a_bias_and_a_relu_are_in_the_kernel_and_leave_the_workload_alone():
     )
     assert (fused.args, fused.space.size) == (before.args, before.space.size)
     assert len(fused.kernel().launches) == 1
-    assert [word in fused.kernel().source for word in ("bias[", "max(")] == [True, True]
+    assert [word in fused.kernel().source for word in ("bias[", "max_nan(")] == [True, True]
     assert "bias[" not in before.kernel().source
 
 

@@ -1,4 +1,4 @@
-"""A ReLU, a clamp and a maximum keep a NaN, with each engine and code generator."""
+"""A ReLU, a clamp, a maximum and rounding keep a NaN, with each engine and code generator."""
 
 import json
 import os
@@ -8,9 +8,10 @@ import sys
 
 import emulator
 import extremes
+import ml_dtypes
 import numpy as np
 import pytest
-from extremes import FORMS, A, B
+from extremes import BITS, FORMS, A, B
 from support import ROOT
 
 from workbench.cuda import toolkit
@@ -51,7 +52,10 @@ def check(outputs):
     ],
 )
 def test_kernels_agree_with_numpy(engine, kind):
-    found = made_by(engine, kind)
+    found, rounded = made_by(engine, kind)
+    with np.errstate(all="ignore"):
+        expected = BITS.view("float32").astype(ml_dtypes.bfloat16).astype("float32")
+    np.testing.assert_array_equal(rounded, [expected] * 2)
     assert len(found) >= 2
     for outputs in found:
         check(outputs)

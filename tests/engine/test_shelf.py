@@ -52,4 +52,4 @@ def test_an_ops_kernel_is_read_once_though_its_task_is_opened_again(finished):
     plain, fused = (
         wb.extract(wb.ops.dense("4x16", "8x16", relu=relu), "h100")[0] for relu in (False, True)
     )
-    assert ["max(" in one.kernel().source for one in (plain, fused)] == [False, True]
+    assert ["max_nan(" in one.kernel().source for one in (plain, fused)] == [False, True]

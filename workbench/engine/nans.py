@@ -1,4 +1,4 @@
-"""Makes `max` and `min` keep a NaN, as numpy's and PyTorch's do. TVM's would make a ReLU's 0.
+"""Keeps a NaN through `max`, `min` and rounding to bfloat16, where TVM would give a number.
 
 Kernels are changed on their way to the code generator, so workloads and logs stay TVM's own.
 """
@@ -28,15 +28,17 @@ class Keeper:
         rule = {"llvm": self._for_llvm, "cuda": self._for_cuda, "opencl": self._for_opencl}[kind]
         changed, needs_helpers = kernels.clone(), kind == "cuda"
         for name, function in kernels.functions.items():
-            if (body := self._body(function.body, rule)) is None:
-                continue
-            if needs_helpers:
+            with_extremes = self._with_extremes(function.body, rule)
+            body = function.body if with_extremes is None else with_extremes
+            body = self.mapped(body, [self.tir.Cast], self._rounded)
+            if needs_helpers and with_extremes is not None:
                 body = self.tir.AttrStmt(0, "pragma_import_c", _IN_CUDA, body)
                 needs_helpers = False
             changed[name] = function.with_body(body)
         return changed
 
-    def _body(self, body: Any, rule: Rule) -> Any:
+    def _with_extremes(self, body: Any, rule: Rule) -> Any:
+        """None where there are none of floats."""
         extremes = [self.tir.Max, self.tir.Min]
         if not any(map(self._is_float, self._found(body, extremes))):
             return None
@@ -77,3 +79,27 @@ class Keeper:
         tir, a = self.tir, self.tir.Var("value", self.type_of(node))
         beats = (tir.GT if isinstance(node, tir.Max) else tir.LT)(a, node.b)
         return tir.Let(a, node.a, tir.Select(tir.Or(beats, tir.NE(a, a)), a, node.b))
+
+    def _rounded(self, cast: Any) -> Any:
+        """TVM rounds to bfloat16 by adding to the bits, and the carry makes a GPU's NaN a zero."""
+        if not self.type_of(cast).startswith("uint16"):
+            return cast
+        total, shift = _shifted(cast.value)
+        if not isinstance(total, self.tir.Add) or not _calls(total.a, "reinterpret"):
+            return cast
+        bits, unsigned = total.a, self.type_of(total)
+        for dtype, last_nan in ((unsigned[1:], 0x7FFF0000), (unsigned, 0xFFFF0000)):
+            limit = self.tir.const(last_nan, dtype.partition("x")[0])
+            bits = self.tir.min(bits.astype(dtype), limit)
+        return ((bits + total.b) >> shift).astype(self.type_of(cast))
+
+
+def _calls(node: Any, name: str) -> bool:
+    return getattr(getattr(node, "op", None), "name", "").endswith(f".{name}")
+
+
+def _shifted(node: Any) -> tuple[Any, Any]:
+    """The operands of `>>`, which is a call in one TVM and a node of its own in the other."""
+    if type(node).__name__ == "RShift":
+        return node.a, node.b
+    return tuple(node.args) if _calls(node, "shift_right") else (None, None)
