@@ -34,7 +34,8 @@ def on_gpu_seconds(op: wb.ops.Op, wrapped: Callable = lambda launch: launch) -> 
         for _ in range(3):
             launch()
         timer = GraphTimer(stream.cuda_stream)
-        return statistics.fmean(timing.take(timer, launch, timing.WINDOWS["cuda"], math.inf)[0])
+        samples, _ = timing.take(timer, launch, timing.windows_for("cuda"), math.inf)
+        return statistics.fmean(samples)
 
 
 def triton_seconds(op: wb.ops.Op) -> float:
