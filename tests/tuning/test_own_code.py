@@ -158,12 +158,12 @@ def test_enable_cuda_serves_relay_export_and_stock_builders(tmp_path):
     assert out.split() == ["True", "None"]
 
 
-def test_a_tvm_with_its_own_cuda_is_left_as_it_is(tmp_path):
+def test_a_tvm_with_its_own_cuda_keeps_its_code_generator(tmp_path):
     code = """
         import tvm, workbench as wb
         tvm.register_func("target.build.cuda", lambda *_: "their own")
         wb.enable_cuda()
-        print(tvm.get_global_func("target.build.cuda")())
+        print(tvm.get_global_func("target.build.cuda")(tvm.IRModule(), None))
     """
     assert python(code, TVM_WORKBENCH_CACHE=tmp_path) == ("their own\n", "")
     assert not list(tmp_path.glob("*.so"))
