@@ -19,6 +19,7 @@ from support import ROOT, python
 import workbench as wb
 from workbench.engine import agreement, client
 from workbench.engine.interpreters import RELAY
+from workbench.engine.relay.onnx import reference as onnx_reference
 from workbench.runs import summary
 from workbench.targets.device import local_devices
 from workbench.tuning.end_to_end import EndToEnd
@@ -217,6 +218,37 @@ def test_an_integer_convolution_takes_a_zero_point_for_each_filter(data, weight,
     filters = (w.astype(int) - q[:, None, None, None]).reshape(groups, -1, *w.shape[1:])
     sums = np.einsum("gcyxij,gfcij->gfyx", windows.reshape(groups, -1, 6, 6, 3, 3), filters)
     assert np.array_equal(ours, sums.reshape(1, 4, 6, 6))
+
+
+@pytest.mark.parametrize("as_node", [False, True])
+@pytest.mark.parametrize(
+    ("op", "inputs", "right"),
+    [
+        ("MatMulInteger", "x,w,zero", 255 * 127 * 32),
+        ("ConvInteger", "x,w,zero", 255 * 127 * 32),
+        ("QLinearMatMul", "x,one,zero,w,one,point,scale,zero", 100),
+        ("QLinearConv", "x,one,zero,w,one,point,scale,zero", 100),
+        ("QGemm", "x,one,zero,w,one,point,,scale,zero", 100),
+        ("QAttention", "x,w,bias,one,one,,zero", 255 * 127 * 32),
+    ],
+)
+def test_the_references_sums_of_the_largest_bytes_do_not_saturate(op, inputs, right, as_node):
+    shapes = ((1, 32, 1, 1), (48, 32, 1, 1)) if "Conv" in op else ((1, 32), (32, 48))
+    x, w = np.full(shapes[0], 255, "uint8"), np.full(shapes[1], 127, "int8")
+    more = {"domain": "com.microsoft"} if op in ("QGemm", "QAttention") else {}
+    if op == "QAttention":
+        x, more["num_heads"] = x[None], 1
+    constants = {"zero": np.uint8(0), "point": np.int8(0), "bias": np.zeros(48, "float32")}
+    constants |= {"one": np.float32(1), "scale": np.float32(255 * 127 * 32 / 100), "w": w}
+    nodes = [node("Identity", ["given"], ["x"]), node(op, inputs.split(","), ["sums"], **more)]
+    nodes.append(node("Cast", ["sums"], ["y"], to=TensorProto.FLOAT))
+    if as_node:
+        weights = numpy_helper.from_array(constants.pop("w"))
+        nodes.insert(0, node("Constant", [], ["w"], value=weights))
+    made = typed(nodes, {"given": x}, "float32", 17, **constants)
+    made.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    (found,) = onnx_reference.by_onnx_runtime(made, {"given": x})
+    assert set(found.flat) == {right}
 
 
 def test_a_model_quantised_by_channel_with_unsigned_weights_matches(tmp_path):

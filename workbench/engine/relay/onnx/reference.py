@@ -11,6 +11,12 @@ from workbench.engine.relay.onnx import files
 Arrays = dict[str, np.ndarray]
 
 _VERSIONS_BACK = 12
+# Which inputs of an integer product are its data's zero point, its weights and their zero point.
+_FACTORS = {
+    **dict.fromkeys(("MatMulInteger", "ConvInteger"), (2, 1, 3)),
+    **dict.fromkeys(("QLinearMatMul", "QLinearConv", "QGemm"), (2, 3, 5)),
+    "QAttention": (6, 1, 7),
+}
 
 
 def by_onnx_runtime(model: Any, inputs: Arrays) -> list[np.ndarray]:
@@ -81,26 +87,38 @@ def _without_bfloat16(model: Any) -> None:
 def _with_unsigned_factors(model: Any) -> None:
     """On x86 without VNNI, ONNX Runtime's sums of uint8 × int8 saturate. Those of uint8 × uint8
     are exact, and adding 128 to the weights and to their zero point changes no result."""
-    onnx, graph = files.package("onnx"), model.graph
-    signed = {t.name: t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8}
+    onnx, stored = files.package("onnx"), _stored(model.graph)
+    signed = {name for name, tensor in stored.items() if tensor.data_type == onnx.TensorProto.INT8}
+    unsigned = _unsigned(model.graph)
     names = (f"workbench.unsigned{number}" for number in itertools.count())
-    for node in graph.node:
-        if node.op_type not in ("MatMulInteger", "ConvInteger"):
+    for node in files.nodes(model.graph):
+        if node.op_type not in _FACTORS:
             continue
-        data, weight, data_point, point = [*node.input, "", ""][:4]
-        if weight in signed and (not point or point in signed) and _is_uint8(model, data):
-            weight_name, point_name = next(names), next(names)
-            for name, old in ((weight_name, weight), (point_name, point)):
-                values = onnx.numpy_helper.to_array(signed[old]) if old else np.int8(0)
+        data_point, weight, point = _FACTORS[node.op_type]
+        inputs = [*node.input, *[""] * (point + 1 - len(node.input))]
+        has_signed_weights = inputs[weight] in signed and inputs[point] in signed | {""}
+        if has_signed_weights and unsigned & {inputs[0], inputs[data_point]}:
+            for place in (weight, point):
+                old, inputs[place] = inputs[place], next(names)
+                values = onnx.numpy_helper.to_array(stored[old]) if old else np.int8(0)
                 shifted = np.asarray(values.astype(np.int16) + 128).astype(np.uint8)
-                graph.initializer.append(onnx.numpy_helper.from_array(shifted, name))
-            node.input[:] = [data, weight_name, data_point, point_name]
+                model.graph.initializer.append(onnx.numpy_helper.from_array(shifted, inputs[place]))
+            node.input[:] = inputs
 
 
-def _is_uint8(model: Any, name: str) -> bool:
-    graph, uint8 = model.graph, files.package("onnx").TensorProto.UINT8
-    made = (node.output[0] for node in graph.node if node.op_type == "DynamicQuantizeLinear")
-    declared = (*graph.input, *graph.value_info)
-    return name in made or any(
-        one.name == name and one.type.tensor_type.elem_type == uint8 for one in declared
+def _stored(graph: Any) -> dict[str, Any]:
+    """Its weights and constants, by name."""
+    constants = (node for node in files.nodes(graph) if node.op_type == "Constant")
+    weights = {tensor.name: tensor for one in files.graphs(graph) for tensor in one.initializer}
+    return weights | {node.output[0]: node.attribute[0].t for node in constants}
+
+
+def _unsigned(graph: Any) -> set[str]:
+    """The names of the values that are known to be uint8."""
+    uint8 = files.package("onnx").TensorProto.UINT8
+    declared = (value for one in files.graphs(graph) for value in (*one.input, *one.value_info))
+    return (
+        {node.output[0] for node in files.nodes(graph) if node.op_type == "DynamicQuantizeLinear"}
+        | {value.name for value in declared if value.type.tensor_type.elem_type == uint8}
+        | {name for name, tensor in _stored(graph).items() if tensor.data_type == uint8}
     )
