@@ -21,6 +21,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child compiles the pa
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or each child's idle threads spin beside other tests.
 launcher._SPINS = 200  # The same for a kernel's threads, in the engines and elsewhere.
 os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = "200"
+# Compilers take and free memory all the time, and with these glibc keeps it and faults less.
+_MALLOC = {"hugetlb": 1, "tcache_count": 2000, "top_pad": 2**24}
+_MALLOC |= {"mmap_threshold": 2**25, "trim_threshold": 2**27}
+os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{name}={n}" for name, n in _MALLOC.items())
 # A shell's background job ignores SIGINT, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
