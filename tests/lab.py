@@ -7,6 +7,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import time
 import uuid
 
 from conftest import browser_path
@@ -15,6 +16,7 @@ from support import COLLECT_SELDOM, PATIENCE, until
 from workbench.widgets.tabs import QUESTIONS
 
 NOTEBOOK = "jupyterapp.shell.currentWidget"
+_DOUBLE_CLICK = 0.4  # Seconds, as in clickable.js.
 _KERNEL = f"{NOTEBOOK}?.sessionContext?.session?.kernel"
 # A dialog that an earlier test left would keep the focus from every new notebook.
 _IS_REUSABLE = "window.jupyterapp?.name === 'JupyterLab' && !document.querySelector('.jp-Dialog')"
@@ -57,7 +59,7 @@ class Lab:
     def __init__(self, context, folder, url):
         self._context, self._root, self._url = context, folder, url
         self.page, self.folder, self.path = None, folder, None
-        self._has_spare_kernel = False
+        self._has_spare_kernel, self._pressed = False, 0.0
         self.replace_page()
 
     def replace_page(self):
@@ -183,7 +185,13 @@ class Lab:
     def press(self, label):
         if label in ("Bench", "Open a log"):
             self.unfold()
-        self.page.locator(f".wb-root button:text-is('{label}'):visible").click()
+        button = self.page.locator(f".wb-root button:text-is('{label}'):visible")
+        # Near the last press, the panel could take it for half of a double click.
+        rest = self._pressed + _DOUBLE_CLICK - time.monotonic()
+        if rest > 0 and button.evaluate("one => one.closest('.wb-clickable:hover') !== null"):
+            self.page.wait_for_timeout(1000 * rest)
+        button.click()
+        self._pressed = time.monotonic()
 
     def tab(self, title):
         self.page.locator(f".wb-tabs .lm-TabBar-tab:has(:text-is('{question(title)}'))").click()
