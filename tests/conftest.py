@@ -50,7 +50,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Every later collection would go through all that the tests have imported.
-    gc.set_threshold(20_000)
+    gc.set_threshold(200_000)
 
 
 def pytest_runtest_setup(item):
