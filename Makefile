@@ -43,11 +43,11 @@ $(VENV)/.installed-for-tests: $(VENV)/.installed requirements/test.txt
 	touch $@
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
-# rfc3987-syntax is left out: nothing here checks an IRI, and wherever it is installed, JupyterLab's
-# start and a notebook's first chart each wait over a second for it.
+# rfc3987-syntax and its parser, lark, are left out: nothing here checks an IRI, and JupyterLab's
+# start and a notebook's first chart would each wait over a second for them.
 UV ?= uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.10 --generate-hashes \
-	--no-header --no-annotate --no-emit-package rfc3987-syntax
+	--no-header --no-annotate --no-emit-package rfc3987-syntax --no-emit-package lark
 lock:
 	$(COMPILE) pyproject.toml --extra onnx --group build -o requirements/run.txt
 	$(COMPILE) --group test -c requirements/run.txt -o requirements/test.txt
