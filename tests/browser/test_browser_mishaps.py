@@ -15,6 +15,14 @@ PANEL = (
 )
 WIDGETS = "import ipywidgets; print(len(ipywidgets.widgets.widget._instances))"
 WATCHERS = "import threading; print(sum(t.name == 'workbench-keys' for t in threading.enumerate()))"
+# From the first key in the seconds field, the kernel is busy until a file is there.
+HOLD_UP = """
+import time
+def hold(change):
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+panel._tuning._fields["seconds"].control.observe(hold, "value")
+"""
 # As on a busy machine, every widget's module takes longer to load than anywidget allows.
 SLOW_START = """() => {
     window.Blob = class extends Blob {
@@ -115,6 +123,21 @@ def test_a_slow_page_works_and_keys_are_polled_only_while_it_is_there(lab, expec
         until(lambda: lab.python(WATCHERS) == "1")
         lab.command("notebook:clear-all-cell-outputs")  # The first page has said no goodbye.
         until(lambda: lab.python(WATCHERS) == "0")
+
+
+def test_a_press_comes_after_all_that_was_typed_while_the_kernel_was_busy(lab, expect):
+    lab.open(PANEL)
+    lab.start_cell(0)
+    expect(lab.page.locator(".wb-tasks")).to_contain_text("dense_pack")
+    lab.unfold()
+    assert lab.python(HOLD_UP) == ""
+    for name, text in (("seconds", "500"), ("trials", "12")):
+        lab.field(name).select_text()
+        lab.page.keyboard.type(text)
+    lab.press("Tune")
+    (lab.folder / "go").touch()
+    expect(lab.page.locator(".wb-status")).to_contain_text("finished after")
+    assert lab.python("print(panel.run.header.budget.seconds, len(panel.run.trials))") == "500.0 12"
 
 
 def test_running_a_cell_again_releases_its_view(lab):

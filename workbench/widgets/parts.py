@@ -105,6 +105,7 @@ class Clickable(anywidget.AnyWidget):
 class _Frame(anywidget.AnyWidget):
     _esm = module("keyboard", "restoring", "frame")
     still = traitlets.Dict().tag(sync=True)  # The output that follows the view's own.
+    whole = traitlets.Unicode().tag(sync=True)  # The id of the view's model.
     starts = traitlets.Int().tag(sync=True)  # Each scrolls the run into view.
 
 
@@ -116,7 +117,7 @@ class Root(ipywidgets.VBox):
         style = ipywidgets.HTML(sheet, layout={"display": "none"})
         frame = _Frame(layout=plain_layout())
         super().__init__([style, frame, _plotly(), *children], _dom_classes=("wb-root",))
-        self.frame = frame
+        self.frame, frame.whole = frame, self.model_id
 
 
 def row(*children: ipywidgets.Widget, cls: str = "") -> ipywidgets.HBox:

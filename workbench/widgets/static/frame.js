@@ -1,4 +1,4 @@
-// What holds for a whole view: its keys, focus, height and scrolling, and saying so when its kernel has gone.
+// What holds for a whole view: its keys, focus, messages, height and scrolling, and saying that its kernel has gone.
 const ENDINGS = ["restarting", "autorestarting", "dead"];
 const SETTLING_MS = 200;
 const DOUBLE_CLICK_MS = 400;
@@ -24,6 +24,23 @@ function watchKernel(root, kernel, signal) {
     kernel?.statusChanged?.disconnect(hear);
     kernel?.disposed?.disconnect(end);
   });
+}
+
+// ipywidgets holds a control's later changes back until the kernel has answered its first. What the
+// user does next would overtake them, and Tune would read 5 where 500 was typed.
+async function keepOrder(root, model, signal) {
+  function sendHeldBack(widget) {
+    if (widget._msg_buffer) {
+      widget.rememberLastUpdateFor(widget.send_sync_message(widget._msg_buffer, widget._msg_buffer_callbacks));
+      widget._msg_buffer = null;
+    }
+    widget.get("children")?.forEach(sendHeldBack);
+  }
+
+  const whole = await model.widget_manager.get_model(model.get("whole"));
+  for (const type of ["focusout", "pointerdown"]) {
+    root.addEventListener(type, () => sendHeldBack(whole), { capture: true, signal });
+  }
 }
 
 // The row of tasks empties while a field is wrong or TVM is asked. All below it would jump.
@@ -78,6 +95,7 @@ function render({ model, el }) {
     placed.disconnect();
     claimKeys(root, ended.signal);
     keepFocus(root, ended.signal);
+    keepOrder(root, model, ended.signal);
     holdHeight(root, ended.signal);
     watchKernel(root, model.widget_manager?.kernel, ended.signal);
   });
