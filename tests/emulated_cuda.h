@@ -1,5 +1,7 @@
 // Runs the CUDA of our attention and row templates on a processor, each thread as a coroutine.
 // A test puts the kernel after this, less the helpers that are PTX and are defined here.
+#undef _FORTIFY_SOURCE  // It forbids a jump to another stack.
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -39,20 +41,23 @@ struct { unsigned x; } threadIdx, blockIdx;
 alignas(16) char shared[1 << 18];
 struct Copy { char* to; const void* from; unsigned bytes; };
 struct Thread {
-  ucontext_t context;
+  jmp_buf place;
   char stack[1 << 16];
-  bool is_done;
+  bool is_started, is_done;
   std::deque<std::vector<Copy>> copies;  // They land only when awaited, the latest that they may.
   const void* offered;
 };
 std::vector<Thread> threads;
-ucontext_t scheduler;
+jmp_buf scheduler;
 unsigned arrived[33], rounds[33];  // For each warp, and last for the block.
+
+// swapcontext would make a system call each time.
+[[gnu::noinline]] void hand_over(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
 
 void meet(unsigned group, unsigned size) {
   unsigned round = rounds[group];
   if (++arrived[group] == size) arrived[group] = 0, rounds[group]++;
-  while (rounds[group] == round) swapcontext(&threads[threadIdx.x].context, &scheduler);
+  while (rounds[group] == round) hand_over(threads[threadIdx.x].place, scheduler);
 }
 void __syncthreads() { meet(32, threads.size()); }
 // Each lane offers a pointer, and `use` may read those of the whole warp.
@@ -131,24 +136,27 @@ void await_products() {}
 void pin(float&) {}
 
 std::function<void()> body;
+[[gnu::noinline]] void resume(Thread& one) {
+  if (std::exchange(one.is_started, true)) return hand_over(scheduler, one.place);
+  ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {one.stack, 0, sizeof one.stack};
+  makecontext(&start, [] { body(), threads[threadIdx.x].is_done = true, _longjmp(scheduler, 1); }, 0);
+  if (!_setjmp(scheduler)) setcontext(&start);
+}
 void launch(unsigned blocks, unsigned count, unsigned shared_bytes, std::function<void()> kernel) {
   body = kernel;
   threads.resize(count);
   for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
     std::memset(shared, 0xFF, shared_bytes + 1024);
-    for (Thread& one : threads) {
-      getcontext(&one.context);
-      one.context.uc_stack = {one.stack, 0, sizeof one.stack}, one.context.uc_link = &scheduler;
-      one.is_done = false, one.copies = {{}};
-      makecontext(&one.context, [] { body(), threads[threadIdx.x].is_done = true; }, 0);
-    }
+    for (Thread& one : threads) one.is_started = one.is_done = false, one.copies = {{}};
     // A warp runs as far ahead of the others as the block's barriers let it.
     for (bool is_left = true; std::exchange(is_left, false);)
       for (unsigned warp = 0; warp < count / 32; warp++)
         for (unsigned before = ~rounds[warp]; before != rounds[warp];) {
           before = rounds[warp];
           for (threadIdx.x = warp * 32; threadIdx.x < warp * 32 + 32; threadIdx.x++)
-            if (!threads[threadIdx.x].is_done) is_left = true, swapcontext(&scheduler, &threads[threadIdx.x].context);
+            if (!threads[threadIdx.x].is_done) is_left = true, resume(threads[threadIdx.x]);
         }
     if (std::count(shared + shared_bytes, shared + shared_bytes + 1024, '\xFF') < 1024) abort();
   }

@@ -10,7 +10,7 @@ from pathlib import Path
 from support import ROOT
 
 _FOLDER = tempfile.TemporaryDirectory()
-_COMPILER = "g++", "-std=c++17", "-O1", "-w", "-fno-strict-aliasing", "-fPIC"
+_COMPILER = "g++", "-std=c++17", "-Og", "-w", "-fno-strict-aliasing", "-fPIC"
 
 
 @cache

@@ -133,7 +133,7 @@ def _add_ops(by_op: Any, files: dict[str, str], add_shared: Flags) -> None:
 # The commands that take an OP.
 
 
-def _with_op(parser: Parser, add_flags: Flags, model: bool = True) -> None:
+def _with_op(add_flags: Flags, parser: Parser, model: bool = True) -> None:
     def add_shared(one: Parser) -> None:
         targets = f"cpu, gpu, {', '.join([*named.NAMED, *presets.PRESETS])}, or a TVM target string"
         one.add_argument("--target", help=f"{targets}; by default the GPU if there is one")
@@ -356,47 +356,51 @@ def _engine_flags(parser: Parser) -> None:
         _add_json(one, default=argparse.SUPPRESS)
 
 
-def _parser() -> shorthands.Grammar:
+# A command has the name of its function, whose docstring is its help.
+_COMMANDS: dict[Command, Flags] = {
+    lab.lab: _lab_flags,
+    doctor.doctor: _add_json,
+    task_commands.tasks: partial(_with_op, _tasks_flags),
+    task_commands.kernel: partial(_with_op, _kernel_flags),
+    bench_command.bench: partial(_with_op, _bench_flags, model=False),
+    run_commands.tune: partial(_with_op, _tune_flags),
+    run_commands.resume: _resume_flags,
+    run_commands.survey: partial(_with_op, _survey_flags),
+    run_commands.record: partial(_with_op, _record_flags),
+    task_commands.spaces: _add_json,
+    run_commands.profile: _profile_flags,
+    run_commands.report: _report_flags,
+    run_commands.runs: _runs_flags,
+    devices.devices: _devices_flags,
+    logs.log: _log_flags,
+    logs.why: _why_flags,
+    export_command.export: _export_flags,
+    task_commands.check: _check_flags,
+    compare_command.compare: _compare_flags,
+    serve_commands.tracker: partial(_add_listening, usual=TRACKER_PORT),
+    serve_commands.serve: _serve_flags,
+    engines.engine: _engine_flags,
+}
+
+
+def _parser(wanted: str | None = None) -> shorthands.Grammar:
+    """With the flags of the `wanted` command alone, since those of all are slow to declare."""
     about = "Watch TVM tune an op, and read its kernels."
     parser = shorthands.Grammar(prog="tvm-workbench", description=about)
     parser.add_argument("--version", action="version", version=workbench.__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def add(command: Command) -> Parser:
-        """A command has the name of its function, whose docstring is its help."""
+    for command, add_flags in _COMMANDS.items():
         name, text = command.__name__, command.__doc__
         added = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         added.set_defaults(command=command)
-        return added
-
-    _lab_flags(add(lab.lab))
-    _add_json(add(doctor.doctor))
-    _with_op(add(task_commands.tasks), _tasks_flags)
-    _with_op(add(task_commands.kernel), _kernel_flags)
-    _with_op(add(bench_command.bench), _bench_flags, model=False)
-    _with_op(add(run_commands.tune), _tune_flags)
-    _resume_flags(add(run_commands.resume))
-    _with_op(add(run_commands.survey), _survey_flags)
-    _with_op(add(run_commands.record), _record_flags)
-    _add_json(add(task_commands.spaces))
-    _profile_flags(add(run_commands.profile))
-    _report_flags(add(run_commands.report))
-    _runs_flags(add(run_commands.runs))
-    _devices_flags(add(devices.devices))
-    _log_flags(add(logs.log))
-    _why_flags(add(logs.why))
-    _export_flags(add(export_command.export))
-    _check_flags(add(task_commands.check))
-    _compare_flags(add(compare_command.compare))
-    _add_listening(add(serve_commands.tracker), TRACKER_PORT)
-    _serve_flags(add(serve_commands.serve))
-    _engine_flags(add(engines.engine))
+        if wanted in (name, None):
+            add_flags(added)
     return parser
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     words, function = shorthands.respelled(argv, _parser)
-    parser = _parser()
+    parser = _parser(words[0])
     options, unknown = parser.parse_known_args(words)
     options.jupyter = unknown
     if function is not None:

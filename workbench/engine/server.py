@@ -18,6 +18,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import psutil
@@ -75,9 +76,13 @@ class Server:
             return os.getppid() == self._owner
         return bool(psutil.pid_exists(self._owner))
 
+    @cached_property
+    def _owners_process(self) -> psutil.Process:
+        return psutil.Process(self._owner)
+
     def _follow_owner(self) -> None:
         with contextlib.suppress(psutil.Error):
-            suspended = psutil.Process(self._owner).status() == psutil.STATUS_STOPPED
+            suspended = self._owners_process.status() == psutil.STATUS_STOPPED
             clock.set_stopped(suspended)
             if suspended != self._owner_is_suspended:
                 self._owner_is_suspended = suspended
