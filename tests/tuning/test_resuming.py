@@ -31,6 +31,16 @@ def test_resuming_keeps_every_trial_and_repeats_none(tuner):
     assert stock_choice(run) == (task.name, run.best.config.index)
 
 
+def test_a_reopened_run_is_given_its_predicate_again():
+    def is_even(config):
+        return config.index % 2 == 0
+
+    task = wb.extract(SMALL, "cpu")["dense_nopack.x86"]
+    first = task.tune(tuner="random", trials=1, within=is_even).wait()
+    run = wb.open(first.folder).resume(trials=4, within=is_even).wait()
+    assert [index % 2 for _, index in tried(run)] == [0] * 5
+
+
 @pytest.mark.parametrize("tuner", ["fast", "random"])
 def test_a_part_of_a_space_is_resumed_until_it_is_used_up(tuner):
     task = wb.extract(SMALL, "cpu")["dense_nopack.x86"]

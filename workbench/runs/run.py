@@ -194,9 +194,9 @@ class Run:
         """Gives CUDA trials, by default all, the figures of their accesses: a second for each."""
         upward.observers.analyse(self, self.trials if trials is None else trials)
 
-    def resume(self, *, seconds: float | None = None, trials: int | None = None) -> Run:
-        """Goes on tuning, and returns at once. See `workbench.resume`."""
-        return upward.resumption.resume(self, seconds=seconds, trials=trials)
+    def resume(self, **options: Any) -> Run:
+        """Goes on tuning, and returns at once. It takes the options of `workbench.resume`."""
+        return upward.resumption.resume(self, **options)
 
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Writes the best kernel, or the tuned model, as a library with programs that call it."""
