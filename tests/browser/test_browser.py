@@ -1,5 +1,6 @@
 """The panel in real JupyterLab."""
 
+import json
 import re
 
 import psutil
@@ -19,6 +20,7 @@ def test_with_no_gpu_one_click_shows_cuda_and_tune_offers_the_recording(lab, exp
     lab.press("Show CUDA")
     expect(lab.source()).to_contain_text("__global__")
     expect(page.get_by_text("Jupyter news")).to_have_count(0)
+    assert json.loads(page.locator("#jupyter-config-data").text_content())["buildCheck"] is False
     lab.press("Random")
     expect(page.locator(".wb-side h4")).to_contain_text("Config")
     page.get_by_label("config index").fill("83")

@@ -49,7 +49,7 @@ def lab(options: argparse.Namespace) -> int:
         command.append("--allow-root")
     # The default kernel runs the first `python` on PATH, which has to be this one.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    # That folder's settings keep JupyterLab from asking about news, which is turned off anyway.
+    # That folder's settings keep JupyterLab from asking about news, and from running yarn.
     configs = [os.environ.get("JUPYTER_CONFIG_PATH"), str(Path(__file__).with_name("jupyter"))]
     variables = {"PATH": path, "JUPYTER_CONFIG_PATH": os.pathsep.join(filter(None, configs))}
     os.execve(sys.executable, [*command, *options.jupyter], os.environ | variables)
