@@ -4,9 +4,11 @@ import random
 import shutil
 import signal
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import browser_path
 
 import workbench as wb
 from workbench.cuda import cards
@@ -25,6 +27,8 @@ os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = "200"
 _MALLOC = {"hugetlb": 1, "tcache_count": 2000, "top_pad": 2**24}
 _MALLOC |= {"mmap_threshold": 2**25, "trim_threshold": 2**27}
 os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{name}={n}" for name, n in _MALLOC.items())
+_PATH = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATH))
 # A shell's background job ignores SIGINT, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Whether a few trials beat the untuned op is luck, which must not decide if a log has records.
@@ -50,7 +54,6 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Every later collection would go through all that the tests have imported.
-    gc.set_threshold(200_000)
 
 
 def pytest_runtest_setup(item):
@@ -61,11 +64,6 @@ def pytest_runtest_setup(item):
         if item.get_closest_marker(marker) and not is_present():
             reason = f"needs {what}; `make test` installs it where it has the right to"
             pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-
-
-def browser_path():
-    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-    return next(filter(None, map(shutil.which, names)), None)
 
 
 INSTALLED_BY_MAKE = {

@@ -10,8 +10,7 @@ import sys
 import time
 import uuid
 
-from conftest import browser_path
-from support import COLLECT_SELDOM, PATIENCE, until
+from support import PATIENCE, browser_path, until
 
 from workbench.widgets.tabs import QUESTIONS
 
@@ -282,8 +281,6 @@ def running(home, width=1280, height=960, scale=1, **variables):
     token, log = secrets.token_hex(16), home / "server.log"
     variables |= _own_folders(home) | {"JUPYTER_TOKEN": token, "TVM_WORKBENCH_RUNS": ""}
     environment = os.environ | variables
-    (start_up := home / "ipython/profile_default/startup").mkdir(parents=True, exist_ok=True)
-    (start_up / "collect_seldom.py").write_text(COLLECT_SELDOM)
     command = [sys.executable, "-m", "workbench", "lab", "--no-browser", "--expose-app-in-browser"]
     command.append("--JupyterNotebookApp.expose_app_in_browser=True")
     with socket.create_server(("127.0.0.1", 0)) as free:  # Two that start at once both take 8888.

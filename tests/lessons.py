@@ -8,7 +8,7 @@ import re
 
 import nbformat
 from nbclient import NotebookClient
-from support import COLLECT_SELDOM, ROOT
+from support import ROOT
 
 LESSONS = sorted((ROOT / "notebooks").glob("[0-9][0-9]-*.ipynb"))
 _CLAIM = re.compile(r"<!-- holds: (.*?) -->", re.DOTALL)
@@ -52,7 +52,6 @@ def _added(source, tag):
 def execute(path, folder):
     notebook = with_checks(read(path))
     resources = {"metadata": {"path": str(folder)}}
-    notebook.cells.insert(0, _added(COLLECT_SELDOM, "set-up"))
     NotebookClient(notebook, timeout=600, resources=resources, store_widget_state=False).execute()
     return notebook
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -11,8 +12,6 @@ import workbench as wb
 
 PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Seconds. Lower it when debugging.
 ROOT = Path(__file__).parents[1]
-# For a Jupyter kernel, which would otherwise spend a sixth of its time looking for cycles.
-COLLECT_SELDOM = "__import__('gc').set_threshold(200_000)"
 CASE_A = wb.ops.conv2d((1, 3, 227, 227), (96, 3, 11, 11), strides=4)
 CASE_B = wb.ops.conv2d((1, 512, 7, 7), (512, 512, 3, 3), padding=1)
 
@@ -25,6 +24,11 @@ def until(condition, seconds=PATIENCE):
         assert waited < seconds, "the condition never came true"
         time.sleep(min(0.02 + waited / 20, 0.15))
     return value
+
+
+def browser_path():
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 def start_python(code, **environment):

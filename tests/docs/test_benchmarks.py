@@ -3,7 +3,7 @@
 import ast
 import pkgutil
 
-from support import ROOT
+from support import ROOT, python
 
 
 def names_of_ours(source):
@@ -24,3 +24,8 @@ def test_the_benchmarks_use_only_names_that_exist():
     assert "workbench.engine.timing.take" in names
     for name in sorted(names):
         pkgutil.resolve_name(name)
+
+
+def test_what_they_borrow_from_the_tests_brings_none_of_the_tests_shortcuts():
+    code = "import sys, fleet, forms, lab; print('conftest' in sys.modules)"
+    assert python(code, PYTHONPATH=ROOT / "tests")[0] == "False\n"

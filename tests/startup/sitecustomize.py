@@ -1,0 +1,7 @@
+"""Each Python that the tests start runs this, or it would spend a fifth of its time on cycles."""
+
+import atexit
+import gc
+
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)  # Python's exit would go through every object, several times.
