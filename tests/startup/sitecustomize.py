@@ -1,4 +1,4 @@
-"""Each Python that the tests start runs this, or it would spend a fifth of its time on cycles."""
+"""Each Python that the tests start runs this. A short one spends a fifth of its time on cycles."""
 
 import atexit
 import gc
