@@ -226,16 +226,19 @@ def test_a_nan_comes_out_wherever_it_does_in_pytorch(torch, device):
         def forward(self, x, y):
             alone = torch.relu, functional.relu6, functional.hardsigmoid, functional.elu
             pooled = functional.max_pool2d(x[None, None], 3, 2, 1)
-            paired = x.maximum(y), x.minimum(y), x.clamp(min=y), (x @ x.mT).relu()
+            paired = x.maximum(y), x.minimum(y), x.clamp(min=y), x.atan2(y), (x @ x.mT).relu()
             reduced = x.amax(0), x.amin(0), x.argmax(0), x.argmin(0), x.argmax(1)
-            ranked = *x.topk(2, 0), x.topk(2, 0, largest=False)[0]
+            ranked = *x.topk(2, 0), x.topk(2, 0, largest=False)[0], *x.sort(0)
             narrow = [(one.bool(), one.argmax(0), one.relu()) for one in (x.half(), x.bfloat16())]
+            left = x % y, x // y, 2.5 % x, x // 0.1, x.double() % 0.1, (x * 1e6) % 0.7
+            left += (x * 3).bfloat16() % (y * 2).bfloat16(), (x.double() / 0.1).floor()
             tests = x.bool(), x != y, ~(x > 0), (x < 1).logical_not() & (y >= 0)
-            return [one(x) for one in alone], pooled, paired, reduced, ranked, tests, narrow
+            return [one(x) for one in alone], pooled, paired, reduced, ranked, left, tests, narrow
 
-    values = torch.tensor([-3, -1, 0, torch.nan, 0.5, 7, 2, 1], device=device)
+    values = [-3, -1, 0, torch.inf, -torch.nan, 0.5, 7, 2, -torch.inf, 1]
+    values = torch.tensor(values, device=device)
     x, y = torch.meshgrid(values, values, indexing="ij")
-    examples = torch.randn(2, 8, 8, generator=torch.manual_seed(0)).to(device).unbind()
+    examples = torch.randn(2, 10, 10, generator=torch.manual_seed(0)).to(device).unbind()
     run = wb.tune(Extremes(), {"cuda": "gpu"}.get(device, device), args=examples, trials=1).wait()
     assert run.model.verified
     torch.testing.assert_close(run.to_torch()(x, y), Extremes()(x, y), equal_nan=True)

@@ -12,9 +12,20 @@ import onnxscript
 op: Any = onnxscript.opset18  # Its hints leave out the plain numbers that it takes.
 
 
-def _number(value: float, like: Any) -> Any:
-    exact = onnxscript.ir.tensor(value, onnxscript.ir.DataType.DOUBLE)
-    return op.CastLike(op.Constant(value=exact), like)
+def _exact(value: Any) -> Any:
+    """Left to itself, a Python float would pass through float32."""
+    if not isinstance(value, float):
+        return value
+    return op.Constant(value=onnxscript.ir.tensor(value, onnxscript.ir.DataType.DOUBLE))
+
+
+def _number(value: Any, like: Any) -> Any:
+    return op.CastLike(_exact(value), like)
+
+
+def scalar_tensor(value: Any, dtype: int = -1, **_placement: Any) -> Any:
+    """What the exporter makes of the 0.1 in `x * 0.1`."""
+    return op.Cast(_exact(value), to=onnxscript.ir.DataType.FLOAT if dtype == -1 else dtype)
 
 
 def _is_small(x: Any) -> Any:
@@ -70,28 +81,60 @@ def _has_minus(x: Any) -> Any:
 
 
 def atan2(y: Any, x: Any) -> Any:
-    """The exporter's own gives -π for π, where y is 0."""
-    angle = op.Atan(op.Where(op.Equal(y, _number(0.0, y)), y, op.Div(y, x)))
+    """The exporter's own gives -π for π, where y is 0. Two zeros or infinities have an angle."""
+    diagonal = op.Mul(op.Sign(y), op.Sign(x))
+    angle = op.Atan(op.Where(op.Equal(op.Abs(y), op.Abs(x)), diagonal, op.Div(y, x)))
     half_turn = op.Where(_has_minus(y), _number(-math.pi, y), _number(math.pi, y))
     return op.Where(_has_minus(x), op.Add(angle, half_turn), angle)
 
 
+def _left_over(a: Any, b: Any) -> tuple[Any, Any]:
+    """C's remainder of floats, which is exact, and where Python's is `b` more than that."""
+    left = op.Mod(a, b, fmod=1)
+    return left, op.Less(op.Mul(op.Sign(left), op.Sign(b)), _number(0.0, a))
+
+
+def remainder(a: Any, b: Any) -> Any:
+    """The exporter's own multiplies a rounded quotient back."""
+    tensor = b if isinstance(a, int | float) else a
+    a, b = _number(a, tensor), _number(b, tensor)
+    if tensor.dtype.is_integer():
+        return op.Mod(a, b)
+    left, is_short = _left_over(a, b)
+    return op.Where(is_short, op.Add(left, b), left)
+
+
+def floor_divide(a: Any, b: Any) -> Any:
+    """The exporter's own rounds the quotient first, so that 1 // 0.1 is 10."""
+    b = _number(b, a)
+    if a.dtype.is_integer():  # ONNX rounds a quotient towards 0, and a remainder as Python does.
+        return op.Div(op.Sub(a, op.Mod(a, b)), b)
+    left, is_short = _left_over(a, b)
+    whole = op.Sub(op.Round(op.Div(op.Sub(a, left), b)), op.CastLike(is_short, a))
+    return op.Where(op.Equal(b, _number(0.0, b)), op.Div(a, b), whole)
+
+
 def div(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     """The exporter's own divides integers as float32."""
+    if rounding_mode == "floor":
+        return floor_divide(a, b)
     if a.dtype.is_integer() and rounding_mode is None:
         a = op.Cast(a, to=onnxscript.ir.DataType.FLOAT)
-    quotient = op.Div(a, b := op.CastLike(b, a))
-    if rounding_mode is None:
+    quotient = op.Div(a, _number(b, a))
+    if rounding_mode is None or a.dtype.is_integer():
         return quotient
-    if a.dtype.is_integer():  # ONNX rounds a quotient towards 0, and a remainder as Python does.
-        return quotient if rounding_mode == "trunc" else op.Div(op.Sub(a, op.Mod(a, b)), b)
-    down = op.Floor(quotient)
-    if rounding_mode == "floor":
-        return down
-    return op.Where(_has_minus(quotient), op.Ceil(quotient), down)
+    return op.Where(_has_minus(quotient), op.Ceil(quotient), op.Floor(quotient))
 
 
 def table(aten: Any) -> dict[Any, Callable[..., Any]]:
-    ours = log1p, expm1, log_sigmoid, logaddexp, logaddexp2, logcumsumexp, atan2
-    by_name = {getattr(aten, one.__name__).default: one for one in ours}
-    return by_name | dict.fromkeys((aten.div.Tensor_mode, aten.div.Scalar_mode), div)
+    plain = log1p, expm1, log_sigmoid, logaddexp, logaddexp2, logcumsumexp, atan2, scalar_tensor
+    overloads = dict.fromkeys(plain, "default") | {
+        div: "Tensor_mode Scalar_mode",
+        floor_divide: "default Scalar",
+        remainder: "Tensor Scalar Scalar_Tensor",
+    }
+    return {
+        getattr(getattr(aten, ours.__name__), name): ours
+        for ours, names in overloads.items()
+        for name in names.split()
+    }

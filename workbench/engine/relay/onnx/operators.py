@@ -133,12 +133,20 @@ def _equal_parts(inputs: Any, attributes: dict[str, Any]) -> Any:
     return relay.split(inputs[0], [size * part for part in range(1, count)], axis)
 
 
+def _ranks(data: Any) -> Any:
+    """Integers in the order of these floats, with every NaN above infinity."""
+    bits = 64 if dtype_of(data) == "float64" else 32
+    wide, integer = relay.cast(data, f"float{bits}"), f"int{bits}"
+    size = relay.reinterpret(relay.abs(wide), integer)
+    signed = relay.where(wide < number(0, wide), relay.negative(size), size)
+    return relay.where(relay.isnan(wide), relay.const(2 ** (bits - 1) - 1, integer), signed)
+
+
 def _top_k(inputs: Any, attributes: dict[str, Any]) -> Any:
     """TVM's own way to the smallest overflows an index, and a NaN upsets its order."""
     axis, smallest = attributes.get("axis", -1), not attributes.get("largest", 1)
-    data = keys = inputs[0]
-    if "float" in dtype_of(data):
-        keys = relay.where(relay.isnan(data), number(math.inf, data), data)
+    data = inputs[0]
+    keys = _ranks(data) if "float" in dtype_of(data) else data
     places = relay.topk(keys, inputs[1], axis, "indices", smallest, "int64")
     return relay.TupleWrapper(relay.Tuple([relay.gather(data, axis, places), places]), 2)
 
