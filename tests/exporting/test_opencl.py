@@ -4,6 +4,8 @@ import dataclasses
 
 import fleet
 import pytest
+from networks import after_a_product, node
+from onnx import TensorProto
 from support import python
 from test_export import make, passes, script, spoil
 from tvm import autotvm, te, tir
@@ -94,6 +96,9 @@ def test_gpus_chooses_among_devices_that_fit_the_target(here, monkeypatch):
         device.local_devices(target, [2])
     with pytest.raises(wb.InputError, match="cl_khr_fp16"):
         wb.tune(wb.ops.dense("8x8", "8x8", "float16"), "opencl -max_num_threads=4", gpus=[2])
+    narrowed = node("Cast", ["p"], ["h"], to=TensorProto.FLOAT16), node("IsNaN", ["h"], ["y"])
+    with pytest.raises(wb.InputError, match="cl_khr_fp16"):
+        wb.tune(after_a_product(*narrowed), "opencl -max_num_threads=4", gpus=[2])
 
 
 def test_a_kernel_that_the_driver_refuses_has_its_cause_and_spoils_no_other(here):

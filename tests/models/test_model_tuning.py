@@ -22,6 +22,7 @@ from workbench.search.search import Search
 from workbench.search.sharing import Stake, Standing
 from workbench.space import Config
 from workbench.targets.device import local_devices
+from workbench.tuning.end_to_end import EndToEnd
 from workbench.tuning.model_referee import ModelReferee
 
 STORED = ROOT / "tests" / "formats" / "2-model"
@@ -202,6 +203,12 @@ def test_a_model_that_differs_even_untuned_is_not_called_right():
     assert run.model.verified is False
     assert "✗ differs from ONNX Runtime" in summary.headline(run)
     assert run.model.notes[0].startswith("Even untuned")
+
+
+def test_a_model_that_cannot_be_built_fails_with_the_cause(monkeypatch):
+    monkeypatch.setattr(EndToEnd, "build", lambda *_: Outcome(State.BUILD_ERROR, "no such step"))
+    run = wb.tune(after_a_product(node("Relu", ["p"], ["y"])), "cpu", trials=1).wait()
+    assert run.problem == "net could not be built and run, tuned or untuned. no such step"
 
 
 def test_no_layer_is_blamed_for_rounding_that_the_model_magnifies():

@@ -115,7 +115,7 @@ def import_model(source: Source, shapes: _Shapes) -> Imported:
         references=references,
         inputs=inputs,
         dtypes=tuple(found["dtypes"]),
-        half=found["half"],
+        made=frozenset(found["made"]),
         digest=found.get("digest"),
     )
 

@@ -28,10 +28,15 @@ class Imported:
     references: tuple[str, ...]  # What its outputs may be checked against, the best first.
     inputs: list[Fed]
     dtypes: tuple[str, ...]  # Of what its convolutions and matrix products take.
-    half: bool  # Whether anything in it is rounded to 16 bits or fewer.
+    made: frozenset[str]  # The types of its steps' results.
     digest: str | None
     # The latest builds, by target and log, for exports and later runs.
     builds: dict[tuple[str, ...], tuple[Built, Scratch]] = field(default_factory=dict)
+
+    @property
+    def half(self) -> bool:
+        """Whether anything in it is rounded to 16 bits or fewer."""
+        return bool(self.made & {"float16", "bfloat16", "int8", "uint8"})
 
 
 class ModelTasks(TaskList):

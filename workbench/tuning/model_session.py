@@ -19,7 +19,7 @@ from workbench.runs import Run, events
 from workbench.runs.history import ModelHistory
 from workbench.runs.writer import Writer
 from workbench.space.region import Region
-from workbench.targets.device import Device
+from workbench.targets.device import Device, check_dtype
 from workbench.tasks.devices import devices_of
 from workbench.tuning import bookkeeping, session
 from workbench.tuning.model_referee import ModelReferee
@@ -35,6 +35,8 @@ def start(tasks: ModelTasks, **given: object) -> Run:
             "tuner", "your own searcher takes an op or one task, as in tasks[0].tune(…)"
         )
     devices = devices_of(tasks.target, options.gpus, options.cold_cache)
+    for dtype in tasks.imported.made:
+        check_dtype(devices[0], dtype)
     writing = session.new_run(tasks.every, options, devices, model=tasks.outline)
     assert writing.run.folder is not None
     try:
@@ -104,7 +106,9 @@ class _ModelSession(session.Session):
                 return
             referee.settle()
         if (model := self.run.model) and model.after is None:
-            raise EngineError(f"{model.name} could not be built and run, tuned or untuned.")
+            assert isinstance(self.run.history, ModelHistory)
+            why = self.run.history.builds["untuned"].reason
+            raise EngineError(f"{model.name} could not be built and run, tuned or untuned. {why}")
 
     def _time_untuned(self) -> None:
         tasks, layers = self._tasks, self._tasks.layers

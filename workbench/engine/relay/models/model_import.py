@@ -74,7 +74,7 @@ def _precision(module: tvm.IRModule) -> Findings:
             made.add(str(call.checked_type.dtype))
             if re.search("conv|dense|matmul", getattr(call.op, "name", "")):
                 summed.add(str(call.args[0].checked_type.dtype))
-    return {"dtypes": sorted(summed), "half": bool(made & {"float16", "bfloat16", "int8", "uint8"})}
+    return {"dtypes": sorted(summed), "made": sorted(made)}
 
 
 def _static(module: tvm.IRModule, name: str) -> tvm.IRModule:
