@@ -1,7 +1,6 @@
 """A ReLU, a clamp, a maximum and rounding keep a NaN, with each engine and code generator."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -14,19 +13,16 @@ import pytest
 from extremes import BITS, FORMS, A, B
 from support import ROOT
 
-from workbench.cuda import toolkit
-from workbench.engine import interpreters
+from workbench.engine import interpreters, launcher
 
 ENGINES = ["relay", pytest.param("relax", marks=pytest.mark.relax)]
 
 
 def made_by(engine, kind):
-    command = [interpreters.python_for(engine) or sys.executable, extremes.__file__, engine, kind]
-    paths = {
-        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
-        toolkit.OWNERS_PATH: os.pathsep.join(sys.path),
-    }
-    done = subprocess.run(command, capture_output=True, env=os.environ | paths)
+    python = interpreters.python_for(engine)
+    command = [python or sys.executable, extremes.__file__, engine, kind]
+    variables = {"PYTHONPATH": str(ROOT)} | launcher.environment(python)
+    done = subprocess.run(command, capture_output=True, env=variables)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout)
 
