@@ -128,7 +128,8 @@ def div(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
 
 def table(aten: Any) -> dict[Any, Callable[..., Any]]:
     plain = log1p, expm1, log_sigmoid, logaddexp, logaddexp2, logcumsumexp, atan2, scalar_tensor
-    overloads = dict.fromkeys(plain, "default") | {
+    overloads: dict[Any, str] = dict.fromkeys(plain, "default")
+    overloads |= {
         div: "Tensor_mode Scalar_mode",
         floor_divide: "default Scalar",
         remainder: "Tensor Scalar Scalar_Tensor",

@@ -21,7 +21,7 @@ _SECONDS = 900
 
 class Findings(TypedDict, total=False):
     dtypes: list[str]  # Those that its sums of products take.
-    half: bool  # Whether anything is rounded coarsely.
+    made: list[str]  # The types of its steps' results.
     digest: str
 
 
