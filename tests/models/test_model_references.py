@@ -309,6 +309,24 @@ def test_a_half_precision_model_sums_in_float32(dtype):
     assert (tasks[0].op.dtype, tasks[0].op.accumulator) == (dtype, "float32")
 
 
+def test_each_step_of_a_bfloat16_model_is_rounded_in_the_build_and_in_both_references():
+    kind = ml_dtypes.bfloat16
+    nodes = [
+        node("MatMul", ["x", "w"], ["product"]),
+        node("Add", ["product", "large"], ["coarse"]),
+        node("Sub", ["coarse", "large"], ["y"]),
+    ]
+    made = typed(
+        nodes, {"x": np.zeros((8, 8), kind)}, kind, w=np.eye(8, dtype=kind), large=kind(96)
+    )
+    tasks, (ours,), reference = untuned(made)
+    x = agreement.sample_inputs(tasks.imported.inputs)["x"].astype("float32")
+    (evaluated,) = onnx_reference.by_reference_evaluator(made, {"x": x})
+    assert reference.name == "ONNX Runtime"
+    for values in ours, reference.outputs[0], evaluated:
+        np.testing.assert_array_equal(values, np.round(2 * x) / 2)
+
+
 def halved(made, kind):
     for weight in made.graph.initializer:
         values = numpy_helper.to_array(weight).astype(kind)

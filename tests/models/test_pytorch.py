@@ -244,6 +244,26 @@ def test_a_nan_comes_out_wherever_it_does_in_pytorch(torch, device):
     torch.testing.assert_close(run.to_torch()(x, y), Extremes()(x, y), equal_nan=True)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_steps_that_share_a_kernel_are_each_rounded_to_bfloat16(torch, device):
+    class Rounded(torch.nn.Module):
+        def forward(self, x):
+            narrow = chain = x.bfloat16()
+            for _ in range(20):
+                chain = chain * 1.25 - narrow
+            large, nearly = narrow * 1000, (x * 1.001).bfloat16()
+            rest = x - narrow.float(), (narrow + 256) - 256, large.floor(), chain
+            padded = torch.nn.functional.pad(large, (1, 2)).half()
+            return *rest, padded, narrow == nearly, (x / 100 + 1).bfloat16().argmax(0), x @ x.mT
+
+    example = torch.randn(32, 32, generator=torch.manual_seed(0)).to(device)
+    run = wb.tune(Rounded(), {"cuda": "gpu"}.get(device, device), args=(example,), trials=1).wait()
+    assert run.model.verified
+    example[0, :6] = torch.tensor([torch.nan, torch.inf, 3.4e38, 1e-30, 1 + 2**-8, 1 + 3 * 2**-8])
+    actual, expected = run.to_torch()(example)[:-1], Rounded()(example)[:-1]
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize(
     "target",
     [pytest.param("opencl", marks=pytest.mark.opencl), pytest.param("gpu", marks=pytest.mark.gpu)],

@@ -30,8 +30,6 @@ def convert(op: str, inputs: Any, by_tvm: ByTvm) -> Any:
     dtypes = [] if _NO_ARITHMETIC.fullmatch(op) else list(map(dtype_of, inputs))
     if not set(dtypes) & set(HALVES):
         return by_tvm(inputs)
-    if op == "Mod":  # Within a kernel TVM does not round to bfloat16, and a remainder shows that.
-        inputs = list(map(relay.annotation.stop_fusion, inputs))
     wide = [
         relay.cast(one, "float32") if dtype in HALVES else one
         for one, dtype in zip(inputs, dtypes, strict=True)

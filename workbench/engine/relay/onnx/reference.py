@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,10 +72,15 @@ def _without_bfloat16(model: Any) -> None:
     """ONNX Runtime has few kernels for it, and numpy would sum in it. float32 holds each value."""
     onnx = files.package("onnx")
     narrow, wide = onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT
+    if narrow not in files.element_types(model.graph):
+        return
+    typed = files.graphs(onnx.shape_inference.infer_shapes(model).graph)
+    values = (one for graph in typed for one in (*graph.value_info, *graph.output))
+    results = {one.name for one in values if one.type.tensor_type.elem_type == narrow}
     for tensor in files.tensors(model.graph):
         if tensor.data_type == narrow:
-            values = onnx.numpy_helper.to_array(tensor).astype(np.float32)
-            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+            widened = onnx.numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(widened, tensor.name))
     for attribute in files.type_attributes(model.graph):
         if attribute.i == narrow:
             attribute.i = wide
@@ -82,6 +88,21 @@ def _without_bfloat16(model: Any) -> None:
         for value in (*graph.input, *graph.output, *graph.value_info):
             if value.type.tensor_type.elem_type == narrow:
                 value.type.tensor_type.elem_type = wide
+    for graph in list(files.graphs(model.graph)):
+        _round_to_bfloat16(graph, results)
+
+
+def _round_to_bfloat16(graph: Any, results: set[str]) -> None:
+    """Casts each of these to it and back, since the model's later steps see it rounded."""
+    onnx = files.package("onnx")
+    cast, kinds = partial(onnx.helper.make_node, "Cast"), onnx.TensorProto
+    for place, node in reversed(list(enumerate(graph.node, 1))):
+        for at, name in enumerate(node.output):
+            if name in results:
+                exact, rounded = f"workbench.exact.{name}", f"workbench.rounded.{name}"
+                node.output[at] = exact
+                graph.node.insert(place, cast([rounded], [name], to=kinds.FLOAT))
+                graph.node.insert(place, cast([exact], [rounded], to=kinds.BFLOAT16))
 
 
 def _with_unsigned_factors(model: Any) -> None:
