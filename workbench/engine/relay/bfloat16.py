@@ -51,12 +51,10 @@ def _mend_builds() -> None:
 def _keep_roundings(function: Any, module: Any, context: Any) -> Any:
     """Within a kernel, TVM takes a cast to bfloat16 for one to float32."""
 
-    def rounded(node: Any) -> Any:
-        if not isinstance(node, tir.Cast):
-            return stored(node)
-        if node.dtype != "bfloat16":
-            return node
-        return tir.call_intrin("float32", _ROUND, node.value.astype("float32")).astype(node.dtype)
+    def rounded(cast: Any) -> Any:
+        if cast.dtype != "bfloat16":
+            return cast
+        return tir.call_intrin("float32", _ROUND, cast.value.astype("float32")).astype(cast.dtype)
 
     def stored(store: Any) -> Any:
         """A store to an output rounds by itself."""
@@ -66,8 +64,8 @@ def _keep_roundings(function: Any, module: Any, context: Any) -> Any:
         (value,) = store.value.value.args
         return tir.BufferStore(store.buffer, value.astype("bfloat16"), store.indices)
 
-    kinds = ["tir.Cast", "tir.BufferStore"]
-    return function.with_body(ir_transform(function.body, None, rounded, kinds))
+    body = ir_transform(function.body, None, rounded, ["tir.Cast"])
+    return function.with_body(ir_transform(body, None, stored, ["tir.BufferStore"]))
 
 
 def _declare_rounding() -> None:
@@ -83,9 +81,8 @@ def _lowered(top_half: Callable[[Any], Any], call: Any) -> Any:
     """The clamps stop a carry from making a NaN a zero."""
     signed, unsigned = (call.dtype.replace("float", kind) for kind in ("int", "uint"))
     bits = tir.min(tir.reinterpret(signed, call.args[0]), 0x7FFF0000).astype(unsigned)
-    return tir.reinterpret(
-        call.dtype, top_half(tir.min(bits, tir.const(0xFFFF0000, "uint32"))) << 16
-    )
+    bits = tir.min(bits, tir.const(0xFFFF0000, "uint32"))
+    return tir.reinterpret(call.dtype, top_half(bits) << 16)
 
 
 def _by_integers(bits: Any) -> Any:
@@ -98,9 +95,8 @@ def _by_doubles(bits: Any) -> Any:
     """The same with no `Let`, which TVM's LLVM generator would expand: near 2⁶⁸, a double's last
     place is worth 2¹⁶, so the sum rounds there."""
     lanes = bits.dtype.removeprefix("uint32")
-    total = bits.astype(f"int32{lanes}").astype(f"float64{lanes}") + tir.const(
-        1.5 * 2**68, "float64"
-    )
+    wide = bits.astype(f"int32{lanes}").astype(f"float64{lanes}")
+    total = wide + tir.const(1.5 * 2**68, "float64")
     return tir.reinterpret(f"uint64{lanes}", total).astype(bits.dtype)
 
 
