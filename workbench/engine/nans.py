@@ -87,11 +87,15 @@ class Keeper:
         total, shift = _shifted(cast.value)
         if not isinstance(total, self.tir.Add) or not _calls(total.a, "reinterpret"):
             return cast
-        bits, unsigned = total.a, self.type_of(total)
-        for dtype, last_nan in ((unsigned[1:], 0x7FFF0000), (unsigned, 0xFFFF0000)):
-            limit = self.tir.const(last_nan, dtype.partition("x")[0])
-            bits = self.tir.min(bits.astype(dtype), limit)
+        bits = safe_to_round(self.tir, total.a, self.type_of(total))
         return ((bits + total.b) >> shift).astype(self.type_of(cast))
+
+
+def safe_to_round(tir: Any, bits: Any, unsigned: str) -> Any:
+    """A float32's bits, clamped so that no carry out of their low half makes a NaN a zero."""
+    for dtype, last_nan in ((unsigned[1:], 0x7FFF0000), (unsigned, 0xFFFF0000)):
+        bits = tir.min(bits.astype(dtype), tir.const(last_nan, dtype.partition("x")[0]))
+    return bits
 
 
 def _calls(node: Any, name: str) -> bool:

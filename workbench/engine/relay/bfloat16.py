@@ -10,6 +10,8 @@ from tvm.driver import _ffi_api as driver
 from tvm.relay.backend import te_compiler
 from tvm.tir.stmt_functor import ir_transform
 
+from workbench.engine import nans
+
 _FIRST_PHASE, _LAST_PHASE = 0, 3
 _ROUND = "tir.round_to_bfloat16"
 # Winograd's transforms lose too much of 8 bits, and these tensor cores multiply in float16.
@@ -78,10 +80,8 @@ def _declare_rounding() -> None:
 
 
 def _lowered(top_half: Callable[[Any], Any], call: Any) -> Any:
-    """The clamps stop a carry from making a NaN a zero."""
-    signed, unsigned = (call.dtype.replace("float", kind) for kind in ("int", "uint"))
-    bits = tir.min(tir.reinterpret(signed, call.args[0]), 0x7FFF0000).astype(unsigned)
-    bits = tir.min(bits, tir.const(0xFFFF0000, "uint32"))
+    signed = tir.reinterpret(call.dtype.replace("float", "int"), call.args[0])
+    bits = nans.safe_to_round(tir, signed, f"u{signed.dtype}")
     return tir.reinterpret(call.dtype, top_half(bits) << 16)
 
 
