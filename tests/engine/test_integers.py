@@ -17,6 +17,7 @@ CONV = wb.ops.conv2d("1x8x3x3", "16x8x3x3", padding=1, dtype="int8")
 POINTWISE = wb.ops.conv2d("1x64x2x2", "16x64x1x1", dtype="int8")
 NHWC = wb.ops.conv2d("1x3x3x8", "2x2x8x8", padding=1, layout="NHWC", dtype="int8")
 DILATED = wb.ops.conv2d("1x4x4x8", "2x2x8x8", dilation=2, layout="NHWC", dtype="int8")
+GROUPED_TRANSPOSE = wb.ops.conv2d_transpose("1x4x3x2", "4x3x3x2", 2, 1, 1, groups=2, dtype="int8")
 DENSE = wb.ops.dense("2x16", "16x16", "int8")
 BATCHED = wb.ops.batch_matmul("2x2x16", "2x16x16", dtype="int8")
 SIGNED, MIXED, UNSIGNED = ("int8", "int8"), ("uint8", "int8"), ("uint8", "uint8")
@@ -65,6 +66,7 @@ def test_an_own_build_is_exact_on_x86(options, feature):
 @pytest.mark.parametrize("name", ["raspberry-pi-4", "raspberry-pi-5", "graviton3"])
 def test_an_own_build_is_exact_on_arm(name):
     cases = [(POINTWISE, MIXED), (POINTWISE, UNSIGNED), (NHWC, SIGNED), (DILATED, MIXED)]
+    cases += [(GROUPED_TRANSPOSE, SIGNED)]
     start = "board = stack.enter_context(own_builds.board())"
     assert wrong_outputs(named.NAMED[name].tvm, cases, start, "board=board") == [0] * len(cases)
 

@@ -279,6 +279,31 @@ def test_sorts_and_running_sums_work_on_a_gpu(torch, target):
     assert wb.tune(Ranked(), target, args=(example,), trials=1).wait().model.verified
 
 
+@pytest.mark.parametrize(
+    "target",
+    [
+        "cpu",
+        pytest.param("opencl", marks=pytest.mark.opencl),
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ],
+)
+def test_grouped_transposed_convolutions_work_on_any_target(torch, target):
+    nn = torch.nn
+
+    class Spread(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.line = nn.ConvTranspose1d(6, 4, 4, 3, 1, output_padding=2, groups=2)
+            self.volume = nn.ConvTranspose3d(6, 9, (2, 3, 3), (2, 1, 3), (0, 1, 2), (1, 0, 2), 3)
+            self.depthwise = nn.ConvTranspose3d(6, 6, 2, 2, groups=6, bias=False, dilation=2)
+
+        def forward(self, x):
+            return self.line(x.flatten(2)), self.volume(x).relu(), self.depthwise(x), x @ x.mT
+
+    example = torch.randn(2, 6, 3, 4, 5, generator=torch.manual_seed(0))
+    assert wb.tune(Spread(), target, args=(example,), trials=1).wait().model.verified
+
+
 def test_large_integers_masked_rows_and_repeated_clamps_come_back_exactly(torch):
     class Exact(torch.nn.Module):
         def forward(self, n, x):

@@ -16,7 +16,13 @@ from tvm.topi.x86 import tensor_intrin
 from tvm.topi.x86.dense_alter_op import check_int8_applicable
 
 from workbench.cuda import toolkit
-from workbench.engine.relay import bfloat16, dot_products, llvm_builds, nan_keeping
+from workbench.engine.relay import (
+    bfloat16,
+    dot_products,
+    grouped_transposes,
+    llvm_builds,
+    nan_keeping,
+)
 from workbench.engine.relay.onnx import repairs as onnx_repairs
 from workbench.search import faults
 
@@ -37,6 +43,7 @@ def apply() -> None:
     _widen_the_sums_of_nhwc_depthwise()
     _make_integers_exact()
     bfloat16.mend()
+    grouped_transposes.mend()
     _reject_misfit_groups()
     _guard_winograd_edges()
     onnx_repairs.apply()
