@@ -1,12 +1,13 @@
 """Plain loops for the grouped transposed convolutions that TVM refuses on a target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tvm
 from tvm import relay, te, topi
 from tvm.topi.utils import get_const_tuple
 
+from workbench.engine.relay import plain_schedules
 from workbench.engine.relay.our_templates.tasks import for_any_target
 
 _COMPUTES = {
@@ -14,7 +15,6 @@ _COMPUTES = {
     ("conv2d_transpose", "NCHW"): topi.nn.group_conv2d_transpose_nchw,
     ("conv3d_transpose", "NCDHW"): topi.nn.group_conv3d_transpose_ncdhw,
 }
-_THREADS = 64  # Every GPU allows a block of so many.
 
 
 def mend() -> None:
@@ -39,26 +39,9 @@ def _add_strategy(kind: str, layout: str, compute: Callable[..., te.Tensor]) -> 
             if attrs.groups == 1 or is_dilated or attrs.data_layout != layout:
                 raise
         plain = relay.op.OpStrategy()
-        plain.add_implementation(computed, _schedule, f"group_{kind}.plain")
+        schedule = relay.op.strategy.wrap_topi_schedule(plain_schedules.single_kernel)
+        plain.add_implementation(computed, schedule, f"group_{kind}.plain")
         return plain
 
     op.reset_attr("FTVMStrategy")
     op.set_attr("FTVMStrategy", for_any_target(f"{kind}_strategy_with_groups", strategy))
-
-
-def _schedule(attrs: Any, outputs: Sequence[te.Tensor], target: tvm.target.Target) -> te.Schedule:
-    """Each output is summed by itself, on a GPU in a thread of its own."""
-    schedule = te.create_schedule(outputs[0].op)
-    te.schedule.AutoInlineInjective(schedule)
-    last = schedule[outputs[0]]
-    if "gpu" in target.keys:
-        block, each = last.split(last.fuse(*last.op.axis), _THREADS)
-        last.bind(block, te.thread_axis("blockIdx.x"))
-        last.bind(each, te.thread_axis("threadIdx.x"))
-    else:
-        *rows, each = last.op.axis
-        last.parallel(last.fuse(*rows))
-    for stage in schedule.stages:
-        if stage != last and getattr(stage.op, "reduce_axis", None):
-            stage.compute_at(last, each)
-    return schedule

@@ -7,11 +7,12 @@ import json
 from typing import Any
 
 import tvm
-from tvm import relay, te
+from tvm import relay
 from tvm.relay.op.op import OpStrategy
 from tvm.relay.op.strategy import generic
 
-_THREADS = 64
+from workbench.engine.relay import plain_schedules
+
 _TRANSFORMS = ("conv2d_winograd", "conv3d_winograd")
 
 
@@ -49,26 +50,12 @@ def schedule_transforms_for_gpus() -> None:
 
 def _strategy_on_gpus(op: tvm.ir.Op) -> Any:
     def strategy(*_: Any) -> OpStrategy:
-        made, schedule = OpStrategy(), generic.wrap_topi_schedule(_one_thread_a_value)
+        made = OpStrategy()
+        schedule = generic.wrap_topi_schedule(plain_schedules.kernel_for_each_sum)
         made.add_implementation(op.get_attr("FTVMCompute"), schedule, "weight_transform.gpu")
         return made
 
     return strategy
-
-
-def _one_thread_a_value(outputs: list[te.Tensor]) -> te.Schedule:
-    schedule = te.create_schedule([one.op for one in outputs])
-    threads = min(_THREADS, tvm.target.Target.current().max_num_threads)
-    for stage in schedule.stages:
-        if not isinstance(stage.op, te.ComputeOp):
-            continue
-        if not (stage.is_output or stage.op.reduce_axis):
-            stage.compute_inline()
-            continue
-        block, thread = stage.split(stage.fuse(*stage.op.axis), threads)
-        stage.bind(block, te.thread_axis("blockIdx.x"))
-        stage.bind(thread, te.thread_axis("threadIdx.x"))
-    return schedule
 
 
 def with_three_entries(factory: Any, data: str) -> tvm.runtime.Module:
